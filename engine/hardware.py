@@ -3,15 +3,14 @@
 import contextlib
 import os
 import platform
-import re
-from functools import cache
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 import tensorflow as tf
 from tensorflow.python.util._pywrap_util_port import IsMklEnabled  # It has no public name.
 
+from .. import __version__
+from ..cpu import vector_instructions
 from ..errors import BareflowError
 
 PRECISIONS = ("auto", "float32", "bfloat16")
@@ -30,7 +29,7 @@ def has_bfloat16() -> bool:
     if gpus():
         details = tf.config.experimental.get_device_details(gpus()[0])
         return details.get("compute_capability", (0, 0)) >= (8, 0)
-    return IsMklEnabled() and bool({"avx512_bf16", "amx_bf16"} & set(_vector_instructions()))
+    return IsMklEnabled() and bool({"avx512_bf16", "amx_bf16"} & set(vector_instructions()))
 
 
 def gpus() -> list[tf.config.PhysicalDevice]:
@@ -55,10 +54,11 @@ def prepare(threads: int | None = None) -> None:
 
 def environment() -> dict[str, Any]:
     return {
+        "bareflow": __version__,
         "tensorflow": tf.__version__,
         "numpy": np.__version__,
         "device": "GPU" if gpus() else f"{platform.machine()} CPU",
-        "instructions": " ".join(_vector_instructions()),
+        "instructions": " ".join(vector_instructions()),
         "oneDNN": IsMklEnabled(),
         "threads": _threads(),
     }
@@ -68,10 +68,3 @@ def _threads() -> int:
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     chosen = tf.config.threading.get_intra_op_parallelism_threads()
     return chosen or int(os.environ.get("TF_NUM_INTRAOP_THREADS", 0)) or cores or 1
-
-
-@cache
-def _vector_instructions() -> list[str]:
-    listing = Path("/proc/cpuinfo")
-    text = listing.read_text() if listing.exists() else ""
-    return sorted(set(re.findall(r"\b(?:avx2|avx512f|avx512_bf16|amx_bf16|sve)\b", text)))

@@ -118,6 +118,9 @@ def _filter_gradient(
         return tf.raw_ops.Conv2DBackpropFilter(
             input=x, filter_sizes=kernel.shape, out_backprop=dy, **_options(x, kernel, pads)
         )
+    # Otherwise x is cut up in the forward pass, and its larger pieces fill memory until dy comes.
+    with tf.control_dependencies([dy]):
+        x = tf.identity(x)
     if algorithm == PATCHES:
         return patches.filter_gradient(x, dy, kernel.shape[:2], pads)
     return winograd.filter_gradient(x, dy, pads, int(algorithm))

@@ -1,6 +1,6 @@
-"""Which convolution algorithm is cheapest on a CPU, from shapes and type alone.
+"""Which convolution algorithm is cheapest on a CPU, from shapes, type and instruction set alone.
 
-Costs are in multiply-adds at the CPU's peak rate. The constants are fitted to oneDNN on AVX-512.
+Costs are in multiply-adds at the CPU's peak rate. The constants are fitted to oneDNN on x86-64.
 Timing the candidates live would be more exact, but then a resumed run could choose differently.
 """
 
@@ -8,6 +8,8 @@ import math
 from dataclasses import dataclass
 
 import tensorflow as tf
+
+from ...cpu import vector_instructions
 
 DIRECT, PATCHES = "direct", "patches"
 Algorithm = str | int
@@ -34,8 +36,10 @@ class Work:
 
     @property
     def moving_cost(self) -> int:
-        """Of gathering and transforming one value."""
-        return 230 if self.dtype == tf.bfloat16 else 150
+        """Of gathering and transforming one value. Faster arithmetic makes it dearer."""
+        if self.dtype == tf.bfloat16:
+            return 230
+        return 150 if "avx512f" in vector_instructions() else 90
 
 
 def for_output(work: Work, finished: bool) -> Algorithm:
