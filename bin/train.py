@@ -93,10 +93,10 @@ def main(paths: list[str]) -> None:
         print(
             f"{console.score_line(plain_scores(outcome.score))} ({outcome.checkpoint})", flush=True
         )
-    if outcome.finished:
+    if outcome.report:
         run_dir = shlex.quote(str(outcome.run_dir))
         console.notice(
-            f"Report: {outcome.run_dir / 'report.html'}\nNext:\n"
+            f"Report: {outcome.report}\nNext:\n"
             f"  bareflow-evaluate --run_dir={run_dir}\n"
             f"  bareflow-predict --run_dir={run_dir} PHOTO_OR_FOLDER"
         )

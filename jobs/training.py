@@ -35,6 +35,8 @@ class Outcome:
     score: engine.Score | None = None
     """Of the test split, or of validation where there is none."""
     checkpoint: str = ""
+    report: Path | None = None
+    """That of the phase which gave the score."""
 
 
 def train(
@@ -81,7 +83,8 @@ def _train_phases(
             replace(limits, epochs=epochs, max_steps=max_steps, max_minutes=max_minutes)
         ):
             return Outcome(folder.path, finished=False)
-        return Outcome(folder.path, True, *monitor.conclude())
+        report = monitor.folder and monitor.folder.path / "report.html"
+        return Outcome(folder.path, True, *monitor.conclude(), report=report)
 
     monitor = _first_phase(recipe, data, folder, team)
     first = finish(monitor, limits.epochs, 0)

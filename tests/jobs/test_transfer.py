@@ -51,6 +51,17 @@ def test_harmful_finetuning_is_not_used(plan, tmp_path, monkeypatch):
     outcome = jobs.train(plan(finetune=True, learning_rate=0.3, epochs=20), tmp_path)
     assert "fine-tuning" not in outcome.checkpoint + bareflow.load(tmp_path).checkpoint
     assert "fine-tuning" in bareflow.load(tmp_path, checkpoint="last").checkpoint
+    assert outcome.report == tmp_path / "report.html"
+
+
+def test_helpful_finetuning_is_used_and_its_report_named(plan, tmp_path, monkeypatch):
+    gentle = jobs.training.finetuning
+    monkeypatch.setattr(
+        jobs.training, "finetuning", lambda head: replace(gentle(head), learning_rate=0.01)
+    )
+    outcome = jobs.train(plan(finetune=True, learning_rate=1e-9, epochs=1), tmp_path)
+    assert "fine-tuning" in outcome.checkpoint
+    assert outcome.report == tmp_path / "finetune" / "report.html" and outcome.report.exists()
 
 
 def test_the_folder_is_one_whole_model_with_the_backbone_unchanged(plan, tmp_path, caplog):
