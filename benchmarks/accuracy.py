@@ -1,7 +1,7 @@
 """Time to a good model: `bareflow-train` as a whole process, beside the Keras job it replaces.
 
 The folder holds mnist, cifar10-jpeg, dogs-vs-cats and fruits-360. Keras's pet job is run whole.
-Its long jobs are a step's time, taken between our runs, times their number of steps.
+Its long jobs are a step's time, taken around our runs, times their number of steps.
 
   python benchmarks/accuracy.py --data=FOLDER [--only=pets,fruits,cifar,cifar_long,mnist]
 """
@@ -18,7 +18,8 @@ from processes import bareflow, keras_job, timed
 DATA = flags.DEFINE_string("data", None, "The folder of data sets.", required=True)
 SEEDS = flags.DEFINE_integer("seeds", 3, "How many runs of each job but the long one.")
 
-LONG = ["--width=48", "--epochs=16", "--validation=0"]
+LONG = ["--model=long_cnn", "--epochs=14", "--small_epochs=10"]
+LONG += ["--learning_rate=0.18", "--validation=0"]
 # Our flags; and Keras's recipe, with its steps in an epoch and its epochs.
 JOBS = {
     "pets": ([], None),
@@ -68,12 +69,12 @@ def run_ours(name, seed, folder):
 def compare(name):
     recipe, count = JOBS[name][1] or (None, 0)
     peer = recipe and steps.Side("keras", steps.recipe_case(recipe))
-    ours, theirs = [], []
+    ours, theirs = [], [peer.run(5 * peer.steps) * count] if peer else []
     for seed in range(1 if name == "cifar_long" else SEEDS.value):
         with tempfile.TemporaryDirectory() as folder:
             ours.append(run_ours(name, seed, Path(folder)))
             if peer:
-                theirs.append(peer.run(2 * peer.steps) * count)
+                theirs.append(peer.run(5 * peer.steps) * count)
             elif not theirs:
                 theirs.append(timed(keras_job("transfer", Path(folder, "few"), 200))[0])
     if peer:

@@ -26,7 +26,7 @@ flags.DEFINE_enum("recipe", None, list(RECIPES), "A recipe's network, for its ow
 flags.DEFINE_string("model", None, "A built-in network, or my_net.py:function.")
 flags.DEFINE_string("run_dir", None, "A run's network.")
 flags.DEFINE_integer("classes", None, "How many outputs, in place of the usual number.", 2)
-flags.DEFINE_integer("width", None, "Channels in the first block of fast_cnn.", 1, 4096)
+flags.DEFINE_integer("width", None, "Channels in the first block of fast_cnn or long_cnn.", 1, 4096)
 flags.DEFINE_integer("batch_size", None, "For --ops and --profile.", 1)
 flags.DEFINE_bool("ops", False, "List the TensorFlow ops of each layer, forward and backward.")
 flags.DEFINE_bool("profile", False, "Measure each layer's time and GFLOP/s in a training step.")

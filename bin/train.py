@@ -22,19 +22,20 @@ flags.DEFINE_string("data", None, f"A folder, CSV or .npz, or one of {', '.join(
 flags.DEFINE_string(
     "model",
     None,
-    "resnet18, resnet50, inception_v3, vgg11/13/16/19, fast_cnn or my_net.py:function.",
+    "resnet18, resnet50, inception_v3, vgg11/13/16/19, fast_cnn, long_cnn or my_net.py:function.",
 )
 flags.DEFINE_string("run_dir", None, "The run's folder. By default runs/RECIPE-DATA.")
 flags.DEFINE_string("init", None, "scratch, imagenet, a safetensors file or a run folder.")
 flags.DEFINE_list("freeze", None, "Layer paths or patterns to keep as they are; empty for none.")
 flags.DEFINE_bool("finetune", False, "After the head, train the backbone too, and keep the better.")
 flags.DEFINE_integer("finetune_epochs", None, "How long --finetune trains.", 1)
-flags.DEFINE_integer("width", None, "Channels in the first block of fast_cnn.", 1, 4096)
+flags.DEFINE_integer("width", None, "Channels in the first block of fast_cnn or long_cnn.", 1, 4096)
 flags.DEFINE_integer("max_images", None, "Use at most this many images; 0 lifts a recipe's cap.", 0)
 flags.DEFINE_float(
     "validation", None, "The share to hold out, if the data has no validation split; 0 for none."
 )
 flags.DEFINE_integer("epochs", None, "The total to reach.", 1)
+flags.DEFINE_integer("small_epochs", None, "Begin with this many epochs on shrunken images.", 0)
 flags.DEFINE_integer("batch_size", None, "Examples in a step, over all replicas.", 1)
 flags.DEFINE_integer("accumulate", None, "Take each batch in this many parts, to save memory.", 1)
 flags.DEFINE_enum("optimizer", None, ["adam", "adamw", "sgd", "muon"], "The update rule.")
@@ -71,6 +72,7 @@ RECIPE_FLAGS = (
     *("data", "model", "init", "width", "max_images", "finetune", "finetune_epochs", "epochs"),
     *("batch_size", "accumulate", "optimizer", "learning_rate", "schedule", "warmup_steps"),
     *("weight_decay", "l2", "label_smoothing", "seed", "precision", "reference", "validation"),
+    "small_epochs",
 )
 RUN_FLAGS = (
     *("max_steps", "max_minutes", "patience", "checkpoint_every_steps"),

@@ -1,4 +1,6 @@
-"""Rotation, shear, zoom, shift and flip as one affine warp per image."""
+"""Rotation, shear, zoom, shift and flip as one affine warp per image; then any shrinking."""
+
+import math
 
 import numpy as np
 
@@ -19,7 +21,11 @@ def augment(
     warped = np.empty(images.shape, images.dtype)
     for image, warp, target in zip(images, warps, warped, strict=True):
         cv2.warpAffine(image, warp, (width, height), target, flags, cv2.BORDER_REPLICATE)
-    return warped
+    if (scale := settings.scale(epoch)) == 1:
+        return warped
+    size = math.ceil(width * scale), math.ceil(height * scale)
+    shrunken = [cv2.resize(image, size, interpolation=cv2.INTER_AREA) for image in warped]
+    return np.reshape(shrunken, (len(images), size[1], size[0], images.shape[3]))
 
 
 def _warps(

@@ -44,6 +44,7 @@ class Augmentation:
     zoom: float = 0.0  # each axis is scaled by 1 ± zoom
     shift: float = 0.0  # fraction of the side, rounded to whole pixels
     flip: str = "none"  # "alternating" mirrors each example in every second epoch
+    small_epochs: int | None = None  # this many first epochs see shrunken images, which cost less
 
     def __post_init__(self) -> None:
         _require(self, "rotation", 0 <= self.rotation <= 180, "in [0, 180] degrees")
@@ -52,6 +53,12 @@ class Augmentation:
         _require(self, "shift", 0 <= self.shift <= 1, "in [0, 1]")
         kinds = ("none", "random", "alternating")
         _require(self, "flip", self.flip in kinds, "none, random or alternating")
+        _require(self, "small_epochs", (self.small_epochs or 0) >= 0, "at least 0")
+
+    def scale(self, epoch: int) -> float:
+        """Of an image's sides in `epoch`, counted from 0: a half, then three quarters, then all."""
+        small = self.small_epochs or 0
+        return 0.5 if epoch < small // 2 else 0.75 if epoch < small else 1.0
 
 
 @dataclass(frozen=True)

@@ -53,14 +53,14 @@ class TrainStep:
         waiting = self.trained if settings.accumulate > 1 else []
         self.pending = [tf.Variable(tf.zeros(v.shape), trainable=False) for v in waiting]
         self.traces: dict[tuple[int, ...], Callable[..., Sequence[tf.Tensor]]] = {}
-        """One for each batch size: the full one, and that of an epoch's last batch."""
+        """One for each image size and batch size. An epoch's last batch may be smaller."""
 
     def __call__(self, parts: Sequence[Part], rate: float, step: int) -> np.ndarray:
         """Train on a batch, given in one part or more. Returns [loss, right answers, L2]."""
         clock, totals = np.array([rate, step + 1], np.float32), np.zeros(3)
         for number, (slices, sizes) in enumerate(parts, 1):
             last = number == len(parts)
-            kind = (last, *sizes)
+            kind = (last, *slices[0].inputs.shape[1:], *sizes)
             if kind not in self.traces:
                 self.traces[kind] = self._trace(slices, clock, last)
             totals += self.traces[kind](*chain(*slices), clock)[0].numpy()
@@ -68,7 +68,16 @@ class TrainStep:
 
     def _trace(self, slices: Sequence[Slice], clock: np.ndarray, last: bool) -> Callable:
         function = tf.function(self._on_each_replica, autograph=False)
-        traced = function.get_concrete_function(slices, clock, last)
+        try:
+            traced = function.get_concrete_function(slices, clock, last)
+        except ValueError as error:
+            shape = slices[0].inputs.shape[1:]
+            if shape == self.classifier.net.input_shape:
+                raise
+            raise BareflowError(
+                f"The network cannot take the {shape[0]}×{shape[1]} images of --small_epochs. It "
+                "needs a global pool before its dense layers, and a pixel left after each pool."
+            ) from error
         # Calling the graph itself skips the argument checks, a quarter of a small network's step.
         graph, variables = traced.inference_fn, traced.captured_inputs
         return lambda *arrays: graph.call_flat(*map(tf.constant, arrays), *variables)

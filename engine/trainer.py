@@ -91,6 +91,8 @@ class Trainer:
         """Hold the run folder and the stop signals. The loop's `epochs()` does the training."""
         if limits.patience and self.data.validation is None:
             raise BareflowError("--patience needs a validation split, and this run has none.")
+        if self.data.augmentation and self.data.augmentation.scale(limits.epochs - 1) < 1:
+            raise BareflowError("--small_epochs must be below --epochs, to end on whole images.")
         folder = self.folder if self.team.is_chief else None
         with deferred_signals() as signals, folder.claim() if folder else nullcontext():
             self._catch_up()

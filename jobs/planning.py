@@ -14,6 +14,7 @@ from .loading import image_format_in
 
 SMALL_SIDE = 48
 """Images up to this size are learned from scratch; larger ones get a pretrained backbone."""
+FAST_MODELS = "fast_cnn", "long_cnn"
 SCRATCH_SIDES = 16, 64
 BACKBONE_SIDES = 96, 224
 LARGEST_SIDE = 4096
@@ -29,6 +30,7 @@ def plan(
     max_images: int | None = None,
     validation: float | None = None,
     weight_decay: float | None = None,
+    small_epochs: int | None = None,
     finetune: bool = False,
     **changes: Any,
 ) -> Recipe:
@@ -48,6 +50,11 @@ def plan(
         if chosen.optimizer != "adamw":
             raise BareflowError("--weight_decay is for --optimizer=adamw. The others take --l2.")
         chosen = replace(chosen, optimizer_options={"weight_decay": weight_decay})
+    if small_epochs:
+        if chosen.cached_features:
+            raise BareflowError("--small_epochs does not suit features that are computed once.")
+        warps = chosen.augmentation or datasets.Augmentation()
+        chosen = replace(chosen, augmentation=replace(warps, small_epochs=small_epochs))
     if max_images is not None:
         rule = replace(chosen.split_rule or datasets.SplitRule(), limit=max_images or None)
         chosen = replace(chosen, split_rule=rule)
@@ -104,8 +111,8 @@ def _base(name: str | None, changes: dict[str, Any]) -> Recipe:
         is_large = max(own.height, own.width) > SMALL_SIDE
         pretrained = init == "imagenet" or (is_large and init != "scratch")
         model = "resnet50" if pretrained else "fast_cnn"
-    if model == "fast_cnn":
-        return replace(RECIPES["cifar10_fast"], data=data, image_format=None)
+    if model in FAST_MODELS:
+        return replace(RECIPES["cifar10_fast"], data=data, model=model, image_format=None)
     has_backbone = model in models.PRETRAINED and model != "fruits_inception"
     if has_backbone and init != "scratch" and "freeze" not in changes:
         return replace(RECIPES["transfer"], data=data, model=model)
@@ -126,7 +133,7 @@ def _image_format(recipe: Recipe, size: tuple[int, int] | None) -> datasets.Imag
             if recipe.data
             else datasets.ImageFormat(224, 224, 3)
         )
-        sides = SCRATCH_SIDES if recipe.model == "fast_cnn" else None
+        sides = SCRATCH_SIDES if recipe.model in FAST_MODELS else None
         if source and recipe.init != "scratch":
             sides = BACKBONE_SIDES
         if sides:

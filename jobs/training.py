@@ -136,5 +136,7 @@ def _announce(recipe: Recipe, data: datasets.Dataset, folder: RunFolder) -> None
     what = "a head on the cached features of a frozen " if recipe.cached_features else ""
     rule = f"{recipe.optimizer} at {recipe.learning_rate:g} ({recipe.schedule})"
     length = f"batch {recipe.batch_size}, {recipe.epochs} epochs"
+    if recipe.augmentation and recipe.augmentation.small_epochs:
+        length += f", the first {recipe.augmentation.small_epochs} on shrunken images"
     log.info("Plan: train %s%s; %s; %s", what, recipe.model, rule, length)
     log.info("Run folder: %s", folder.path)

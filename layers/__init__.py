@@ -1,7 +1,7 @@
 """Layers on `tf.nn` and `tf.Variable`. Images are NHWC: [batch, height, width, channels]."""
 
 from . import initializers
-from .activations import GELU, LeakyReLU, ReLU, Sigmoid, SiLU, Tanh
+from .activations import GELU, LeakyReLU, QuickGELU, ReLU, Sigmoid, SiLU, Tanh
 from .base import Layer, Mode, NewVariable, Shape, children, freeze, walk
 from .batch_norm import BatchNorm
 from .building import ShapeError, build, sketch, trainable_variables, variables
@@ -32,6 +32,7 @@ __all__ = [
     "Mode",
     "NewVariable",
     "PatchWhitening",
+    "QuickGELU",
     "ReLU",
     "Residual",
     "Scale",

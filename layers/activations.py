@@ -34,6 +34,14 @@ class GELU(Layer):
 
 
 @dataclass(eq=False)
+class QuickGELU(Layer):
+    """x · sigmoid(1.702 · x), which is within 0.021 of GELU and takes fewer ops"""
+
+    def compute(self, x: tf.Tensor, mode: Mode) -> tf.Tensor:
+        return x * tf.sigmoid(1.702 * x)
+
+
+@dataclass(eq=False)
 class SiLU(Layer):
     """x · sigmoid(x)"""
 

@@ -19,6 +19,7 @@ NETWORKS: dict[str, Callable[..., L.Layer]] = {
     "dogs_vs_cats_vgg16": vgg.dogs_vs_cats_vgg16,
     "fruits_inception": inception.fruits_inception,
     "fast_cnn": fast.fast_cnn,
+    "long_cnn": fast.long_cnn,
     "inception_v3": inception.inception_v3,
     **{f"vgg{depth}": partial(vgg.vgg, depth) for depth in vgg.CONVOLUTIONS},
     **{f"resnet{depth}": partial(resnet.resnet, depth) for depth in resnet.BLOCKS},

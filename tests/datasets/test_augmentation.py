@@ -42,6 +42,17 @@ def test_alternating_flips_show_each_side_in_turn():
     assert 160 < sum(np.array_equal(image, NOISE) for image in first) < 240
 
 
+@pytest.mark.parametrize("image", [NOISE, NOISE[..., 0]])
+def test_small_epochs_average_areas_and_grow_to_the_whole_image(image):
+    data, image = copies(image, small_epochs=5), np.atleast_3d(image)
+    for epoch, quarters in enumerate([2, 2, 3, 3, 3, 4]):
+        fine = image.repeat(quarters, 0).repeat(quarters, 1)
+        means = fine.reshape(3 * quarters, 4, 4 * quarters, 4, -1).mean((1, 3))
+        (shown,) = data.training_inputs([7], seed=0, epoch=epoch)
+        assert (shown.shape, shown.dtype) == (means.shape, np.uint8)
+        np.testing.assert_allclose(shown, means, atol=0.51)
+
+
 @pytest.mark.parametrize(
     ("settings", "measure", "low", "high"),
     [

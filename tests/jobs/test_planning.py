@@ -1,7 +1,7 @@
 from dataclasses import replace
 
 import pytest
-from support import tiny_data, write_photos
+from support import PLAIN, assert_same_run, tiny_data, write_photos
 
 from bareflow import BareflowError, jobs
 from bareflow.jobs.assembly import create_network, load_data
@@ -13,6 +13,7 @@ from bareflow.jobs.planning import default_run_dir, suit_to_data
     [
         (48, {}, "fast_cnn", 48, False),
         (8, {}, "fast_cnn", 16, False),
+        (100, {"model": "long_cnn"}, "long_cnn", 64, False),
         (100, {}, "resnet50", 100, True),
         (400, {}, "resnet50", 224, True),
         (400, {"init": "scratch"}, "fast_cnn", 64, False),
@@ -56,6 +57,30 @@ def test_the_validation_share_can_be_set_or_dropped(tmp_path):
     outcome = jobs.train(jobs.plan(data=photos, validation=0, width=2, epochs=1), tmp_path / "run")
     assert outcome.finished and outcome.score is None and "last" in outcome.checkpoint
     assert (outcome.run_dir / "report.html").exists()
+
+
+def test_a_run_with_small_epochs_learns_and_resumes_to_the_bit(tmp_path):
+    photos = str(write_photos(tmp_path / "pets", 60, 21))
+    recipe = jobs.plan(data=photos, model="long_cnn", width=4, epochs=6, small_epochs=3)
+    assert jobs.train(recipe, tmp_path / "whole").score.accuracy > 0.9
+    assert not jobs.train(recipe, tmp_path / "broken", max_steps=8).finished
+    jobs.train(recipe, tmp_path / "broken")
+    assert_same_run(tmp_path / "whole", tmp_path / "broken")
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"model": PLAIN}, "8×8 images.*global pool"),
+        ({"model": "fast_cnn"}, "8×8 images.*a pixel left"),
+        ({"model": "long_cnn", "width": 2, "epochs": 2}, "below --epochs"),
+        ({"model": "resnet18"}, "computed once"),
+    ],
+)
+def test_small_epochs_that_cannot_work_are_refused(tmp_path, options, message):
+    photos = str(write_photos(tmp_path / "pets"))
+    with pytest.raises(BareflowError, match=message):
+        jobs.train(jobs.plan(data=photos, small_epochs=2, **options), tmp_path / "run")
 
 
 @pytest.mark.parametrize(

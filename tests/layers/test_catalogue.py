@@ -27,6 +27,7 @@ CATALOGUE = {
     "branches": (lambda: L.Branches(L.Conv2D(2), L.Conv2D(3, 1)), MAP),
     "residual": (lambda: L.Residual(L.Conv2D(3)), MAP),
     "projected": (lambda: L.Residual(L.Conv2D(4), L.Conv2D(4, 1)), MAP),
+    "quick_gelu": (L.QuickGELU, VECTOR),
     **{k.__name__: (k, VECTOR) for k in (L.ReLU, L.LeakyReLU, L.GELU, L.SiLU, L.Sigmoid, L.Tanh)},
 }
 

@@ -86,6 +86,7 @@ CASES = {
         VECTOR,
         lambda x, w: x / 2 * (1 + np.tanh(np.sqrt(2 / np.pi) * (x + 0.044715 * x**3))),
     ),
+    "quick_gelu": (L.QuickGELU(), VECTOR, lambda x, w: x / (1 + np.exp(-1.702 * x))),
     "silu": (L.SiLU(), VECTOR, lambda x, w: x / (1 + np.exp(-x))),
     "sigmoid": (L.Sigmoid(), VECTOR, lambda x, w: 1 / (1 + np.exp(-x))),
     "tanh": (L.Tanh(), VECTOR, lambda x, w: np.tanh(x)),
