@@ -12,6 +12,8 @@ from .patches import NO_PADS, Pads, Pair
 
 USUAL_BATCH = 16
 """Assumed where a trace serves every batch size."""
+LARGEST_PIECE = 64 * 2**20
+"""In bytes. Winograd's working arrays are several times its input, so larger maps go in pieces."""
 
 
 def conv2d(
@@ -84,7 +86,8 @@ def _output(x: tf.Tensor, kernel: tf.Tensor, pads: Pads, algorithm: Algorithm) -
         else nullcontext()
     ):
         transformed = winograd.transform_kernel(kernel, int(algorithm))
-    return winograd.conv2d(x, transformed, pads, int(algorithm))
+    pieces = _in_pieces(lambda x: winograd.conv2d(x, transformed, pads, int(algorithm)), x)
+    return tf.concat(pieces, axis=0)
 
 
 def _direct(x: tf.Tensor, kernel: tf.Tensor, pads: Pads, stride: Pair = (1, 1)) -> tf.Tensor:
@@ -123,7 +126,22 @@ def _filter_gradient(
         x = tf.identity(x)
     if algorithm == PATCHES:
         return patches.filter_gradient(x, dy, kernel.shape[:2], pads)
-    return winograd.filter_gradient(x, dy, pads, int(algorithm))
+    return tf.add_n(
+        _in_pieces(lambda x, dy: winograd.filter_gradient(x, dy, pads, int(algorithm)), x, dy)
+    )
+
+
+def _in_pieces(function: Callable[..., tf.Tensor], *maps: tf.Tensor) -> list[tf.Tensor]:
+    """`function` of a few images at a time. Each call waits for the last, and reuses its memory."""
+    image_bytes = max(each.shape[1:].num_elements() * each.dtype.size for each in maps)
+    batch, step = maps[0].shape[0], max(LARGEST_PIECE // image_bytes, 1)
+    if batch is None or batch <= step:
+        return [function(*maps)]
+    results: list[tf.Tensor] = []
+    for first in range(0, batch, step):
+        with tf.control_dependencies(results[-1:]):
+            results.append(function(*(each[first : first + step] for each in maps)))
+    return results
 
 
 def _channel_sums(x: tf.Tensor) -> tf.Tensor:

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from bareflow import layers as L
 from bareflow.engine.hardware import has_bfloat16
-from bareflow.layers.ops import convolution, costs
+from bareflow.layers.ops import convolution, costs, winograd
 from bareflow.layers.ops.dropout import dropout
 
 
@@ -63,6 +63,19 @@ def test_each_algorithm_in_float32(algorithm, shape, size, padding):
         patch.setattr(costs, "for_input_gradient", for_maps)
         patch.setattr(costs, "for_filter_gradient", forced)
         assert max(errors(shape, size, 3, (1, 1), padding)) < 5e-5
+
+
+@pytest.mark.parametrize(("images", "calls"), [(0.5, 5), (2, 3), (5, 1)])
+def test_winograd_takes_large_maps_in_pieces(monkeypatch, images, calls):
+    shape, sizes, whole = (5, 7, 9, 4), [], winograd.filter_gradient
+    monkeypatch.setattr(convolution, "LARGEST_PIECE", int(images * 7 * 9 * 4 * 4))
+    for choice in ("for_output", "for_input_gradient", "for_filter_gradient"):
+        monkeypatch.setattr(costs, choice, lambda work, **_: 4)
+    monkeypatch.setattr(
+        winograd, "filter_gradient", lambda x, *rest: sizes.append(len(x)) or whole(x, *rest)
+    )
+    assert max(errors(shape, 3, 3, (1, 1), "SAME")) < 5e-5
+    assert (len(sizes), sum(sizes)) == (calls, 5)
 
 
 @pytest.mark.parametrize(
