@@ -47,6 +47,8 @@ def speed_up(net: L.Layer, training: bool, fixed: bool = False, on_cpu: bool = T
             return stand_ins.FusedBatchNorm(layer)
         if kind is L.Dropout and on_cpu:
             return stand_ins.HashedDropout(layer)
+        if kind in (L.GELU, L.QuickGELU, L.SiLU) and training and on_cpu:
+            return stand_ins.CompiledActivation(layer)
         return layer
 
     return rewrite(net, is_root=True)

@@ -8,6 +8,7 @@ from .. import layers as L
 from ..layers.geometry import pad, pair
 from ..layers.ops import convolution
 from ..layers.ops.dropout import dropout
+from ..layers.ops.elementwise import in_one_pass
 
 SMALLEST_COMPILED = 2**14
 """On fewer values than this, calling into XLA costs more than it saves."""
@@ -89,6 +90,14 @@ class FusedBatchNorm(StandIn):
         norm.mean.assign(mean, read_value=False)
         norm.variance.assign(variance, read_value=False)
         return y
+
+
+class CompiledActivation(StandIn):
+    def compute(self, x: tf.Tensor, mode: L.Mode) -> tf.Tensor:
+        (layer,) = self.replaced
+        if (x.shape.num_elements() or 0) < SMALLEST_COMPILED:
+            return layer.compute(x, mode)
+        return in_one_pass(lambda x: layer.compute(x, mode), x)
 
 
 class HashedDropout(StandIn):

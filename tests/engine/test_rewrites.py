@@ -61,6 +61,25 @@ def test_a_rewritten_tree_computes_the_same(training, fixed, on_cpu):
         np.testing.assert_allclose(ours, theirs, atol=3e-4, rtol=1e-3)
 
 
+@pytest.mark.parametrize("activation", [L.GELU, L.QuickGELU, L.SiLU])
+@pytest.mark.parametrize(("dtype", "tolerance"), [(tf.float32, 1e-5), (tf.bfloat16, 5e-3)])
+def test_compiled_activations_match_the_plain_ones(activation, dtype, tolerance):
+    x, dy = tf.unstack(tf.cast(4 * tf.random.stateless_normal((2, 41, *SHAPE), (1, 2)), dtype))
+    plain = L.build(L.Sequential(activation()), SHAPE)
+
+    def results(net, x, dy):
+        with tf.GradientTape() as tape:
+            tape.watch(x)
+            y = net(x, L.Mode(training=True))
+        return tf.cast([y, tape.gradient(y, x, dy)], tf.float32)
+
+    ours = tf.function(results)(speed_up(plain, training=True), x, dy)
+    theirs = results(plain, tf.cast(x, tf.float32), tf.cast(dy, tf.float32))
+    np.testing.assert_allclose(ours, theirs, rtol=tolerance, atol=1e-4)
+    (unit,) = trace_layers(engine.Classifier(plain, ()), 41)
+    assert unit.forward[-1].startswith("XLA(")
+
+
 def test_the_op_view_shows_what_really_runs():
     net = L.build(
         L.Sequential(L.Conv2D(4), L.ReLU(), L.Residual(L.Dropout(0.5)), L.Flatten()), SHAPE
