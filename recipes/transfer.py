@@ -16,7 +16,7 @@ RECIPE = Recipe(
     label_smoothing=0.1,
     schedule="cosine",
     batch_size=None,
-    epochs=20,
+    epochs=60,
 )
 
 FINETUNE_EPOCHS = 3
