@@ -83,7 +83,7 @@ def _train_phases(
             replace(limits, epochs=epochs, max_steps=max_steps, max_minutes=max_minutes)
         ):
             return Outcome(folder.path, finished=False)
-        report = monitor.folder and monitor.folder.path / "report.html"
+        report = monitor.folder.path / "report.html" if monitor.folder else None
         return Outcome(folder.path, True, *monitor.conclude(), report=report)
 
     monitor = _first_phase(recipe, data, folder, team)
