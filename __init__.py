@@ -13,7 +13,6 @@ if TYPE_CHECKING:
 if (platform.system(), platform.machine()) == ("Linux", "x86_64"):
     os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")
 
-__version__ = "0.2.0"
 __all__ = ["BareflowError", "load"]
 
 

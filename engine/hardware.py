@@ -9,9 +9,9 @@ import numpy as np
 import tensorflow as tf
 from tensorflow.python.util._pywrap_util_port import IsMklEnabled  # It has no public name.
 
-from .. import __version__
 from ..cpu import vector_instructions
 from ..errors import BareflowError
+from ..version import __version__
 
 PRECISIONS = ("auto", "float32", "bfloat16")
 
