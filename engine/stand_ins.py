@@ -95,7 +95,7 @@ class FusedBatchNorm(StandIn):
 class CompiledActivation(StandIn):
     def compute(self, x: tf.Tensor, mode: L.Mode) -> tf.Tensor:
         (layer,) = self.replaced
-        if (x.shape.num_elements() or 0) < SMALLEST_COMPILED:
+        if _is_too_small_to_compile(x):
             return layer.compute(x, mode)
         return in_one_pass(lambda x: layer.compute(x, mode), x)
 
@@ -103,6 +103,10 @@ class CompiledActivation(StandIn):
 class HashedDropout(StandIn):
     def compute(self, x: tf.Tensor, mode: L.Mode) -> tf.Tensor:
         (layer,) = self.replaced
-        if (x.shape.num_elements() or 0) < SMALLEST_COMPILED:
+        if _is_too_small_to_compile(x):
             return layer.compute(x, mode)
         return dropout(x, layer.rate, L.layer_key(layer, mode))
+
+
+def _is_too_small_to_compile(x: tf.Tensor) -> bool:
+    return (x.shape.num_elements() or 0) < SMALLEST_COMPILED
