@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import reduce
 from typing import NamedTuple
 
 import tensorflow as tf
@@ -131,13 +132,21 @@ class Muon(Optimizer):
 
 
 def orthogonalize(matrix: tf.Tensor, iterations: int) -> tf.Tensor:
-    """Push singular values towards 1 by Newton–Schulz: s → 3.4445s − 4.775s³ + 2.0315s⁵."""
+    """Push singular values towards 1 by Newton–Schulz: s → 3.4445s − 4.775s³ + 2.0315s⁵.
+
+    An iteration is x ← x·p, where p is a polynomial of the Gram matrix xᵀx, which then becomes
+    p·xᵀx·p. Those are small squares, so several iterations can pass before x itself is touched.
+    """
     if matrix.shape[0] < matrix.shape[1]:  # The Gram matrix of the shorter side is the cheaper one.
         return tf.transpose(orthogonalize(tf.transpose(matrix), iterations))
     x = tf.math.l2_normalize(matrix, epsilon=1e-30)
-    for _ in range(iterations):
-        gram = tf.matmul(x, x, transpose_a=True)
-        x = x @ (3.4445 * tf.eye(x.shape[1]) - 4.775 * gram + 2.0315 * gram @ gram)
+    # Each iteration makes the Gram matrix's rounding errors 12 times larger, so renew it after 3.
+    for done in range(0, iterations, 3):
+        gram, factors = tf.matmul(x, x, transpose_a=True), []
+        for _ in range(min(iterations - done, 3)):
+            factors.append(3.4445 * tf.eye(x.shape[1]) - 4.775 * gram + 2.0315 * gram @ gram)
+            gram = factors[-1] @ gram @ factors[-1]
+        x = x @ reduce(tf.matmul, factors)
     return x
 
 

@@ -88,6 +88,11 @@ def test_orthogonalize_acts_on_singular_values(shape):
     np.testing.assert_allclose(np.linalg.svd(result)[1], 1, atol=0.35)
 
 
+def test_orthogonalize_stays_bounded_on_a_matrix_of_low_rank():
+    matrix = problem(200, 2)[0] @ problem(2, 40)[0]
+    assert np.linalg.svd(orthogonalize(tf.constant(matrix), 12))[1].max() < 1.35
+
+
 def test_muon_follows_numpy_on_kernels_and_sgd_elsewhere():
     muon = engine.Muon(0.1, momentum=0.6, dense_rate=3)
     kernel, gradients = problem(3, 3, 2, 4)
