@@ -2,13 +2,16 @@
 
 from collections.abc import Callable
 from contextlib import nullcontext
+from typing import TypeVar
 
 import tensorflow as tf
 
 from ..geometry import Padding, pad, pair
 from . import costs, patches, winograd
-from .costs import DIRECT, PATCHES, Algorithm, Work
+from .costs import DIRECT, PATCHES, SHARED, Algorithm, Work
 from .patches import NO_PADS, Pads, Pair
+
+Result = TypeVar("Result")
 
 USUAL_BATCH = 16
 """Assumed where a trace serves every batch size."""
@@ -50,9 +53,7 @@ def conv2d(
         def gradients(dy: tf.Tensor) -> list[tf.Tensor]:
             if relu:
                 dy = tf.raw_ops.ReluGrad(gradients=dy, features=y)
-            dkernel = _filter_gradient(x, kernel, dy, pads, costs.for_filter_gradient(work))
-            dx = _input_gradient(x, kernel, dy, pads, costs.for_input_gradient(work))
-            return [dx, dkernel, *(_channel_sums(dy) for _ in biases)]
+            return [*_gradients(x, kernel, dy, pads, work), *(_channel_sums(dy) for _ in biases)]
 
         return y, gradients
 
@@ -99,6 +100,26 @@ def _direct(x: tf.Tensor, kernel: tf.Tensor, pads: Pads, stride: Pair = (1, 1)) 
     return tf.squeeze(tf.nn.conv3d(volume, kernel[None], [1, 1, *stride, 1], "VALID"), 1)
 
 
+def _gradients(
+    x: tf.Tensor, kernel: tf.Tensor, dy: tf.Tensor, pads: Pads, work: Work
+) -> tuple[tf.Tensor, tf.Tensor]:
+    for_input, for_filter = costs.for_input_gradient(work), costs.for_filter_gradient(work)
+    if for_filter != DIRECT:
+        # Otherwise x is cut up in the forward pass, and its pieces fill memory until dy comes.
+        with tf.control_dependencies([dy]):
+            x = tf.identity(x)
+    if for_input != SHARED:
+        dkernel = _filter_gradient(x, kernel, dy, pads, for_filter)
+        return _input_gradient(x, kernel, dy, pads, for_input), dkernel
+    tile = int(for_filter)
+    transformed = winograd.transform_kernel(kernel, tile)
+    pieces = _in_pieces(
+        lambda x, dy: winograd.both_gradients(x, transformed, dy, pads, tile), x, dy
+    )
+    dxs, dkernels = zip(*pieces, strict=True)
+    return tf.concat(dxs, axis=0), tf.add_n(dkernels)
+
+
 def _input_gradient(
     x: tf.Tensor, kernel: tf.Tensor, dy: tf.Tensor, pads: Pads, algorithm: Algorithm
 ) -> tf.Tensor:
@@ -121,9 +142,6 @@ def _filter_gradient(
         return tf.raw_ops.Conv2DBackpropFilter(
             input=x, filter_sizes=kernel.shape, out_backprop=dy, **_options(x, kernel, pads)
         )
-    # Otherwise x is cut up in the forward pass, and its larger pieces fill memory until dy comes.
-    with tf.control_dependencies([dy]):
-        x = tf.identity(x)
     if algorithm == PATCHES:
         return patches.filter_gradient(x, dy, kernel.shape[:2], pads)
     return tf.add_n(
@@ -131,15 +149,15 @@ def _filter_gradient(
     )
 
 
-def _in_pieces(function: Callable[..., tf.Tensor], *maps: tf.Tensor) -> list[tf.Tensor]:
+def _in_pieces(function: Callable[..., Result], *maps: tf.Tensor) -> list[Result]:
     """`function` of a few images at a time. Each call waits for the last, and reuses its memory."""
     image_bytes = max(each.shape[1:].num_elements() * each.dtype.size for each in maps)
     batch, step = maps[0].shape[0], max(LARGEST_PIECE // image_bytes, 1)
     if batch is None or batch <= step:
         return [function(*maps)]
-    results: list[tf.Tensor] = []
+    results: list[Result] = []
     for first in range(0, batch, step):
-        with tf.control_dependencies(results[-1:]):
+        with tf.control_dependencies(tf.nest.flatten(results[-1:])):
             results.append(function(*(each[first : first + step] for each in maps)))
     return results
 

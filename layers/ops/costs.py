@@ -11,13 +11,15 @@ import tensorflow as tf
 
 from ...cpu import vector_instructions
 
-DIRECT, PATCHES = "direct", "patches"
+DIRECT, PATCHES, SHARED = "direct", "patches", "shared"
 Algorithm = str | int
-"""DIRECT, PATCHES, or the side of a Winograd tile."""
+"""One of those, or the side of a Winograd tile. SHARED reuses the filter gradient's transform."""
 
 MATMUL_OVERHEAD = 1.25
 REPACKING = 700
 """oneDNN repacks the kernel on each call, at the cost of convolving this many pixels."""
+LARGEST_SHARED = 256
+"""In pixels. SHARED needs a matrix that grows as the square of the map."""
 
 
 @dataclass(frozen=True)
@@ -53,7 +55,8 @@ def for_output(work: Work, finished: bool) -> Algorithm:
 
 
 def for_input_gradient(work: Work) -> Algorithm:
-    return _cheapest(_direct_costs(work) | _winograd_costs(work, 4) | _matmul_costs(work))
+    alone = _direct_costs(work) | _winograd_costs(work, 4) | _matmul_costs(work)
+    return _cheapest(alone | _shared_costs(work))
 
 
 def for_filter_gradient(work: Work) -> Algorithm:
@@ -82,12 +85,22 @@ def _matmul_costs(work: Work) -> dict[Algorithm, float]:
 
 def _winograd_costs(work: Work, largest_tile: int) -> dict[Algorithm, float]:
     rows, columns, inputs, outputs = work.kernel
-    costs: dict[Algorithm, float] = {}
-    for tile in range(2, largest_tile + 1) if (rows, columns) == (3, 3) else ():
-        tiles = work.batch * math.ceil(work.height / tile) * math.ceil(work.width / tile)
-        each = MATMUL_OVERHEAD * inputs * outputs + work.moving_cost * (inputs + outputs)
-        costs[tile] = (tile + 2) ** 2 * (tiles * each + 130 * inputs * outputs)
-    return costs
+    tiles = range(2, largest_tile + 1) if (rows, columns) == (3, 3) else ()
+    return {tile: _tiled_cost(work, tile, work.moving_cost * (inputs + outputs)) for tile in tiles}
+
+
+def _shared_costs(work: Work) -> dict[Algorithm, float]:
+    tile, pixels = for_filter_gradient(work), work.height * work.width
+    if isinstance(tile, str) or pixels > LARGEST_SHARED:
+        return {}
+    return {SHARED: _tiled_cost(work, tile, 2 * MATMUL_OVERHEAD * pixels * work.kernel[2])}
+
+
+def _tiled_cost(work: Work, tile: int, transforms: float) -> float:
+    """`transforms` is their cost for each point of each tile."""
+    weights = work.kernel[2] * work.kernel[3]
+    tiles = work.batch * math.ceil(work.height / tile) * math.ceil(work.width / tile)
+    return (tile + 2) ** 2 * (tiles * (MATMUL_OVERHEAD * weights + transforms) + 130 * weights)
 
 
 def _cheapest(costs: dict[Algorithm, float]) -> Algorithm:

@@ -14,7 +14,7 @@ import numpy as np
 import tensorflow as tf
 from numpy.polynomial.polynomial import polyfromroots
 
-from .patches import NO_PADS, Pads, as_rows, batch_size, pixel_rows, window_pixels
+from .patches import NO_PADS, Pads, Pair, as_rows, batch_size, pixel_rows, window_pixels
 
 # With these points A and B are exact in bfloat16, and rounding errors grow least. ∞ is the last.
 POINTS = (0.0, 1.0, -1.0, 2.0, -0.5)
@@ -44,17 +44,59 @@ def transform_kernel(kernel: tf.Tensor, tile: int) -> tf.Tensor:
 
 def filter_gradient(x: tf.Tensor, dy: tf.Tensor, pads: Pads, tile: int) -> tf.Tensor:
     """Gᵀ [Σ over tiles of (Bᵀ x B) ⊙ (A dy Aᵀ)] G"""
-    a, g, b = _transforms(tile)
+    a, _, b = _transforms(tile)
     count = (-(-dy.shape[1] // tile), -(-dy.shape[2] // tile))
     inputs = _mix(b, _tiles(x, tile + 2, tile, count, pads))
-    outputs = _mix(a, _tiles(dy, tile, tile, count, NO_PADS))
+    return _sum_over_tiles(inputs, _mix(a, _tiles(dy, tile, tile, count, NO_PADS)), tile)
+
+
+def both_gradients(
+    x: tf.Tensor, kernel: tf.Tensor, dy: tf.Tensor, pads: Pads, tile: int
+) -> tuple[tf.Tensor, tf.Tensor]:
+    """Of x and of the 3×3 kernel, from one transform of dy. `kernel` is from `transform_kernel`.
+
+    On a small map, cutting tiles and transforming them is one matrix over all the pixels. Its
+    transpose takes the gradient back, and adds up the tiles where they overlap.
+    """
+    _, height, width, channels = x.shape
+    count = (-(-dy.shape[1] // tile), -(-dy.shape[2] // tile))
+    whole_map = _whole_map_transform((height, width), tile, count, pads)
+    pixels = tf.transpose(tf.reshape(x, [-1, height * width, channels]), [1, 0, 2])
+    inputs = tf.reshape(_mix(whole_map, pixels), [(tile + 2) ** 2, -1, channels])
+    outputs = _mix(_transforms(tile)[0], _tiles(dy, tile, tile, count, NO_PADS, batch_last=True))
+
+    dinputs = tf.matmul(outputs, kernel, transpose_b=True, name=f"winograd_{tile}")
+    dx = tf.transpose(_mix(whole_map.T, dinputs), [1, 0, 2])
+    return tf.reshape(dx, tf.shape(x)), _sum_over_tiles(inputs, outputs, tile)
+
+
+def _sum_over_tiles(inputs: tf.Tensor, outputs: tf.Tensor, tile: int) -> tf.Tensor:
+    """[n², tiles, in] and [n², tiles, out] → [3, 3, in, out]"""
     products = tf.matmul(inputs, outputs, transpose_a=True, name=f"winograd_{tile}")
-    return tf.reshape(_mix(g.T, products), [3, 3, x.shape[-1], dy.shape[-1]])
+    kernel = _mix(_transforms(tile)[1].T, products)
+    return tf.reshape(kernel, [3, 3, inputs.shape[-1], outputs.shape[-1]])
 
 
-def _tiles(x: tf.Tensor, size: int, step: int, count: tuple[int, int], pads: Pads) -> tf.Tensor:
-    """[batch, h, w, c] → [size², batch·tiles, c]"""
-    numbers = tf.transpose(window_pixels(x, (size, size), (step, step), count, pads))
+def _whole_map_transform(shape: Pair, tile: int, count: Pair, pads: Pads) -> np.ndarray:
+    """[n²·tiles, pixels]: Bᵀ x B for every tile of a map."""
+    n = tile + 2
+    places = (np.arange(n)[:, None] + np.arange(count[i]) * tile - pads[i][0] for i in (0, 1))
+    rows, columns = (
+        at[..., None] == np.arange(side) for at, side in zip(places, shape, strict=True)
+    )
+    b = _transforms(tile)[2].reshape(-1, n, n)
+    matrix = np.einsum("pij,ith,juw->ptuhw", b, rows, columns, optimize=True)
+    return matrix.reshape(-1, shape[0] * shape[1])
+
+
+def _tiles(
+    x: tf.Tensor, size: int, step: int, count: Pair, pads: Pads, batch_last: bool = False
+) -> tf.Tensor:
+    """[batch, h, w, c] → [size², batch·tiles, c], or with `batch_last`, [size², tiles·batch, c]"""
+    numbers = window_pixels(x, (size, size), (step, step), count, pads)
+    if batch_last:
+        numbers = tf.reshape(numbers, [-1, count[0] * count[1], size**2])
+    numbers = tf.reshape(tf.transpose(numbers), [size**2, -1])
     if size == step and (count[0] * step, count[1] * step) == x.shape[1:3]:
         return tf.gather(as_rows(x), numbers - 1)  # No padding is read, so spare the copy.
     return tf.gather(pixel_rows(x), numbers)

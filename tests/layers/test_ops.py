@@ -65,6 +65,26 @@ def test_each_algorithm_in_float32(algorithm, shape, size, padding):
         assert max(errors(shape, size, 3, (1, 1), padding)) < 5e-5
 
 
+@pytest.mark.parametrize("tile", [2, 3, 4])
+@settings(max_examples=15, derandomize=True, deadline=None, database=None)
+@given(
+    shape=st.tuples(st.integers(1, 4), st.integers(3, 11), st.integers(3, 11), st.integers(1, 5)),
+    padding=st.sampled_from(["SAME", "VALID", 1, (0, 3)]),
+    piece=st.sampled_from([1, 2**20]),
+)
+def test_gradients_that_share_a_transform(tile, shape, padding, piece):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(convolution, "LARGEST_PIECE", piece)
+        patch.setattr(costs, "for_input_gradient", lambda work: costs.SHARED)
+        patch.setattr(costs, "for_filter_gradient", lambda work: tile)
+        assert max(errors(shape, 3, 3, (1, 1), padding)) < 5e-5
+
+
+def test_only_small_maps_share_a_transform():
+    small, large = (costs.Work(64, n, n, (3, 3, 64, 4096), tf.bfloat16) for n in (8, 20))
+    assert costs.for_input_gradient(small) == costs.SHARED != costs.for_input_gradient(large)
+
+
 @pytest.mark.parametrize(("images", "calls"), [(0.5, 5), (2, 3), (5, 1)])
 def test_winograd_takes_large_maps_in_pieces(monkeypatch, images, calls):
     shape, sizes, whole = (5, 7, 9, 4), [], winograd.filter_gradient
