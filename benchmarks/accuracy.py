@@ -18,8 +18,8 @@ from processes import bareflow, keras_job, timed
 DATA = flags.DEFINE_string("data", None, "The folder of data sets.", required=True)
 SEEDS = flags.DEFINE_integer("seeds", 3, "How many runs of each job but the long one.")
 
-LONG = ["--model=long_cnn", "--epochs=14", "--small_epochs=10"]
-LONG += ["--learning_rate=0.18", "--validation=0"]
+LONG = ["--model=long_cnn", "--width=80", "--epochs=11", "--small_epochs=9", "--batch_size=500"]
+LONG += ["--learning_rate=0.28", "--label_smoothing=0.1", "--validation=0"]
 # Our flags; and Keras's recipe, with its steps in an epoch and its epochs.
 JOBS = {
     "pets": ([], None),
