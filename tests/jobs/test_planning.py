@@ -61,7 +61,7 @@ def test_the_validation_share_can_be_set_or_dropped(tmp_path):
 
 def test_a_run_with_small_epochs_learns_and_resumes_to_the_bit(tmp_path):
     photos = str(write_photos(tmp_path / "pets", 60, 21))
-    recipe = jobs.plan(data=photos, model="long_cnn", width=4, epochs=6, small_epochs=3)
+    recipe = jobs.plan(data=photos, model="long_cnn", width=16, epochs=6, small_epochs=3)
     assert jobs.train(recipe, tmp_path / "whole").score.accuracy > 0.9
     assert not jobs.train(recipe, tmp_path / "broken", max_steps=8).finished
     jobs.train(recipe, tmp_path / "broken")
