@@ -15,15 +15,20 @@ def window_pixels(x: tf.Tensor, size: Pair, stride: Pair, count: Pair, pads: Pad
     There are `count` windows down and across. What lies outside the image is the row of zeros.
     """
     _, height, width, _ = x.shape
-    rows, columns = (
-        (np.arange(count[axis]) * stride[axis] - pads[axis][0])[:, None] + np.arange(size[axis])
-        for axis in (0, 1)
-    )
+    rows, columns = window_places(size, stride, count, pads)
     rows, columns = rows[:, None, :, None], columns[None, :, None, :]
     inside = (rows >= 0) & (rows < height) & (columns >= 0) & (columns < width)
     firsts = tf.reshape(1 + tf.range(batch_size(x)) * (height * width), [-1, 1, 1, 1, 1])
     numbers = (firsts + (rows * width + columns).astype(np.int32)) * inside.astype(np.int32)
     return tf.reshape(numbers, [-1, size[0] * size[1]])
+
+
+def window_places(size: Pair, stride: Pair, count: Pair, pads: Pads) -> list[np.ndarray]:
+    """The rows that each window covers, [windows down, size], and likewise the columns."""
+    return [
+        (np.arange(count[axis]) * stride[axis] - pads[axis][0])[:, None] + np.arange(size[axis])
+        for axis in (0, 1)
+    ]
 
 
 def pixel_rows(x: tf.Tensor) -> tf.Tensor:

@@ -14,7 +14,16 @@ import numpy as np
 import tensorflow as tf
 from numpy.polynomial.polynomial import polyfromroots
 
-from .patches import NO_PADS, Pads, Pair, as_rows, batch_size, pixel_rows, window_pixels
+from .patches import (
+    NO_PADS,
+    Pads,
+    Pair,
+    as_rows,
+    batch_size,
+    pixel_rows,
+    window_pixels,
+    window_places,
+)
 
 # With these points A and B are exact in bfloat16, and rounding errors grow least. ∞ is the last.
 POINTS = (0.0, 1.0, -1.0, 2.0, -0.5)
@@ -24,7 +33,7 @@ def conv2d(x: tf.Tensor, kernel: tf.Tensor, pads: Pads, tile: int) -> tf.Tensor:
     """[batch, h, w, in] at stride 1, with `kernel` from `transform_kernel`."""
     a, _, b = _transforms(tile)
     height, width = (x.shape[1 + axis] + sum(pads[axis]) - 2 for axis in (0, 1))
-    count = (-(-height // tile), -(-width // tile))
+    count = _tile_count((height, width), tile)
     products = tf.matmul(
         _mix(b, _tiles(x, tile + 2, tile, count, pads)), kernel, name=f"winograd_{tile}"
     )
@@ -45,7 +54,7 @@ def transform_kernel(kernel: tf.Tensor, tile: int) -> tf.Tensor:
 def filter_gradient(x: tf.Tensor, dy: tf.Tensor, pads: Pads, tile: int) -> tf.Tensor:
     """Gᵀ [Σ over tiles of (Bᵀ x B) ⊙ (A dy Aᵀ)] G"""
     a, _, b = _transforms(tile)
-    count = (-(-dy.shape[1] // tile), -(-dy.shape[2] // tile))
+    count = _tile_count(dy.shape[1:3], tile)
     inputs = _mix(b, _tiles(x, tile + 2, tile, count, pads))
     return _sum_over_tiles(inputs, _mix(a, _tiles(dy, tile, tile, count, NO_PADS)), tile)
 
@@ -59,7 +68,7 @@ def both_gradients(
     transpose takes the gradient back, and adds up the tiles where they overlap.
     """
     _, height, width, channels = x.shape
-    count = (-(-dy.shape[1] // tile), -(-dy.shape[2] // tile))
+    count = _tile_count(dy.shape[1:3], tile)
     whole_map = _whole_map_transform((height, width), tile, count, pads)
     pixels = tf.transpose(tf.reshape(x, [-1, height * width, channels]), [1, 0, 2])
     inputs = tf.reshape(_mix(whole_map, pixels), [(tile + 2) ** 2, -1, channels])
@@ -80,13 +89,17 @@ def _sum_over_tiles(inputs: tf.Tensor, outputs: tf.Tensor, tile: int) -> tf.Tens
 def _whole_map_transform(shape: Pair, tile: int, count: Pair, pads: Pads) -> np.ndarray:
     """[n²·tiles, pixels]: Bᵀ x B for every tile of a map."""
     n = tile + 2
-    places = (np.arange(n)[:, None] + np.arange(count[i]) * tile - pads[i][0] for i in (0, 1))
+    places = window_places((n, n), (tile, tile), count, pads)
     rows, columns = (
         at[..., None] == np.arange(side) for at, side in zip(places, shape, strict=True)
     )
     b = _transforms(tile)[2].reshape(-1, n, n)
-    matrix = np.einsum("pij,ith,juw->ptuhw", b, rows, columns, optimize=True)
+    matrix = np.einsum("pij,tih,ujw->ptuhw", b, rows, columns, optimize=True)
     return matrix.reshape(-1, shape[0] * shape[1])
+
+
+def _tile_count(outputs: Pair, tile: int) -> Pair:
+    return -(-outputs[0] // tile), -(-outputs[1] // tile)
 
 
 def _tiles(
