@@ -15,8 +15,8 @@ from absl import app, flags
 from processes import bareflow, keras_job, timed
 
 from bareflow import jobs
-from bareflow.engine.run_folder import RunFolder
-from bareflow.engine.team import ALONE
+from bareflow.engine.parallel.team import ALONE
+from bareflow.engine.store.run_folder import RunFolder
 from bareflow.jobs import assembly, planning
 
 DATA = flags.DEFINE_string("data", None, "The folder of data sets.", required=True)

@@ -32,7 +32,7 @@ def bareflow_side(case, **options):
     from bareflow import layers as L
     from bareflow.datasets.dataset import Rows
     from bareflow.engine.hardware import compute_type
-    from bareflow.engine.team import ALONE
+    from bareflow.engine.parallel.team import ALONE
     from bareflow.jobs.assembly import create_network, create_trainer
     from bareflow.recipes import RECIPES, Recipe
 

@@ -26,7 +26,7 @@ LARGEST_PRINTED_MATRIX = 40
 
 
 def main(paths: list[str]) -> None:
-    from bareflow.jobs.report import plain_scores
+    from bareflow.jobs.reporting import plain_scores
 
     model = common.load_run()
     score = model.evaluate(FLAGS.data, FLAGS.split, FLAGS.flip)

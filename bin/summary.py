@@ -17,7 +17,7 @@ from bareflow.recipes import RECIPES, Recipe
 from bareflow.reports import console
 
 if TYPE_CHECKING:
-    from bareflow.engine.tracing import Traced
+    from bareflow.engine.tools.ops_view import Traced
     from bareflow.layers import Layer, Shape
 
 FLAGS = flags.FLAGS
@@ -38,8 +38,8 @@ common.define_precision()
 def main(paths: list[str]) -> None:
     from bareflow import engine, layers
     from bareflow.engine.hardware import compute_type
-    from bareflow.engine.summary import summarize
-    from bareflow.engine.tracing import trace_layers
+    from bareflow.engine.tools.ops_view import trace_layers
+    from bareflow.engine.tools.sizes import summarize
 
     net, shape, batch_size = _network()
     layers.sketch(net, shape)
@@ -89,9 +89,9 @@ def main(paths: list[str]) -> None:
 def _network() -> tuple["Layer", "Shape", int]:
     from bareflow import jobs, models
     from bareflow.datasets import ImageFormat
-    from bareflow.engine.run_folder import RunFolder
+    from bareflow.engine.store.run_folder import RunFolder
     from bareflow.jobs.assembly import create_network
-    from bareflow.jobs.loading import image_format_in, network_in
+    from bareflow.jobs.opening import image_format_in, network_in
 
     if bool(FLAGS.run_dir) == bool(FLAGS.recipe or FLAGS.model):
         raise BareflowError("Give --recipe or --model, or else --run_dir.")

@@ -82,7 +82,7 @@ RUN_FLAGS = (
 
 def main(paths: list[str]) -> None:
     from bareflow import jobs
-    from bareflow.jobs.report import plain_scores
+    from bareflow.jobs.reporting import plain_scores
 
     recipe = jobs.plan(
         FLAGS.recipe,

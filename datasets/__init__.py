@@ -6,12 +6,12 @@ binary's `--help` stays quick.
 
 from .cache import cache_folder
 from .dataset import Dataset, Probe, Skipped, Split
-from .decoding import read_image, read_images
-from .listing import find_images
 from .loading import from_arrays, load, load_for_scoring
-from .preprocessing import conform
+from .photos.conforming import conform
+from .photos.decoding import read_image, read_images
 from .settings import KNOWN_NAMES, Augmentation, ImageFormat, SplitRule
-from .sources import probe
+from .sources.listing import find_images
+from .sources.source import probe
 
 __all__ = [
     "KNOWN_NAMES",

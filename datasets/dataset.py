@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from .augmentation import augment
-from .preprocessing import conform
+from .photos.conforming import conform
 from .settings import Augmentation, ImageFormat
 
 

@@ -6,9 +6,9 @@ from collections.abc import Iterator
 import numpy as np
 
 from .data import Data, epoch_order, one_ahead
+from .parallel.team import Team
 from .settings import Settings
 from .step import Part, Slice
-from .team import Team
 
 Batch = list[Part]
 

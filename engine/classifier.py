@@ -9,11 +9,11 @@ import numpy as np
 import tensorflow as tf
 
 from .. import layers as L
+from ..layers.speedups.rewrites import speed_up
 from . import hardware
 from .data import Split, one_ahead
 from .metrics import Score, log_softmax
-from .rewrites import speed_up
-from .team import ALONE, Team
+from .parallel.team import ALONE, Team
 
 # Inference batches hold about this many values in their largest map, which bounds their memory.
 VALUES_PER_BATCH = 50_000_000

@@ -15,9 +15,9 @@ import tensorflow as tf
 from ..errors import BareflowError
 from .data import Split
 from .metrics import Score
-from .progress import Row
-from .run_folder import RunFolder
 from .settings import Limits
+from .store.progress import Row
+from .store.run_folder import RunFolder
 
 if TYPE_CHECKING:
     from .trainer import Trainer

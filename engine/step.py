@@ -13,8 +13,8 @@ from ..errors import BareflowError
 from . import hardware
 from .classifier import Classifier
 from .optimizers import Optimizer, Update, is_kernel
+from .parallel.team import ALONE, Team
 from .settings import Settings
-from .team import ALONE, Team
 
 
 class Slice(NamedTuple):

@@ -13,21 +13,21 @@ from .. import layers as L
 from ..errors import BareflowError
 from . import hardware
 from .batches import Batches
-from .checkpoints import Saved, Tensors
 from .classifier import Classifier
 from .data import Data, Split, epoch_order
 from .loop import Loop
 from .metrics import Score
 from .optimizers import Optimizer
-from .progress import Row
-from .record import as_json, check_same_run, describe_run, note_new_environment
-from .run_folder import RunFolder
+from .parallel.team import ALONE, Team
 from .settings import Limits, Settings
 from .signals import deferred_signals
-from .snapshot import Snapshot, read_snapshot
-from .state import State
 from .step import TrainStep
-from .team import ALONE, Team
+from .store.checkpoints import Saved, Tensors
+from .store.progress import Row
+from .store.record import as_json, check_same_run, describe_run, note_new_environment
+from .store.run_folder import RunFolder
+from .store.snapshot import Snapshot, read_snapshot
+from .store.state import State
 from .weights import Start, Weights, weights_of
 
 log = logging.getLogger(__name__)

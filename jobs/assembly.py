@@ -8,13 +8,13 @@ from typing import Any
 from .. import datasets, engine, models
 from .. import layers as L
 from ..engine.optimizers import OPTIMIZERS
-from ..engine.run_folder import RunFolder
+from ..engine.parallel.team import Team
 from ..engine.schedules import SCHEDULES
-from ..engine.team import Team
+from ..engine.store.run_folder import RunFolder
 from ..engine.weights import Start
 from ..errors import BareflowError
 from ..recipes import Recipe
-from .loading import read_run
+from .opening import read_run
 
 
 def load_data(recipe: Recipe) -> datasets.Dataset:

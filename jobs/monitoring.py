@@ -12,12 +12,12 @@ from tensorflow.core.framework.graph_pb2 import GraphDef
 
 from .. import datasets, engine
 from .. import layers as L
-from ..engine.progress import Row
+from ..engine.store.progress import Row
 from ..files import write_atomically
 from ..reports import console
 from ..reports.tensorboard import TensorBoard
 from ..reports.text import spreadsheet_text
-from .report import write_run_report
+from .reporting import write_run_report
 
 log = logging.getLogger(__name__)
 

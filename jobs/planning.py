@@ -7,10 +7,10 @@ from pathlib import Path
 from typing import Any
 
 from .. import datasets, models
-from ..engine.run_folder import RunFolder
+from ..engine.store.run_folder import RunFolder
 from ..errors import BareflowError
 from ..recipes import RECIPES, Recipe, transfer
-from .loading import image_format_in
+from .opening import image_format_in
 
 SMALL_SIDE = 48
 """Images up to this size are learned from scratch; larger ones get a pretrained backbone."""

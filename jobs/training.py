@@ -10,19 +10,19 @@ from typing import Any
 
 from .. import datasets, engine
 from .. import layers as L
-from ..engine.replicas import is_chief, join_team
-from ..engine.run_folder import RunFolder
-from ..engine.team import Team
+from ..engine.parallel.replicas import is_chief, join_team
+from ..engine.parallel.team import Team
+from ..engine.store.run_folder import RunFolder
 from ..engine.trainer import prepare_hardware
 from ..engine.weights import Start
 from ..errors import BareflowError
 from ..recipes import Recipe
 from ..recipes.transfer import finetuning
 from .assembly import create_network, create_trainer, load_data
-from .loading import FINETUNE_FOLDER, prefers_finetuned, read_run
+from .head import head_trainer
 from .monitoring import Monitor
+from .opening import FINETUNE_FOLDER, prefers_finetuned, read_run
 from .planning import default_run_dir, suit_to_data
-from .transfer import head_trainer
 
 log = logging.getLogger(__name__)
 

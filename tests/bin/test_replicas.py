@@ -21,7 +21,7 @@ from support import (
     write_npz,
 )
 
-from bareflow.engine.replicas import HEARTBEAT_SECONDS
+from bareflow.engine.parallel.replicas import HEARTBEAT_SECONDS
 
 
 @pytest.fixture(scope="module")

@@ -16,7 +16,8 @@ import numpy as np
 import pytest
 
 from bareflow import datasets
-from bareflow.datasets import Augmentation, ImageFormat, SplitRule, downloads, from_arrays, load
+from bareflow.datasets import Augmentation, ImageFormat, SplitRule, from_arrays, load
+from bareflow.datasets.sources import downloads
 from bareflow.errors import BareflowError
 
 WHOLE = SplitRule(validation=0)

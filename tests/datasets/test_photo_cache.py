@@ -7,7 +7,8 @@ import tracemalloc
 import numpy as np
 import pytest
 
-from bareflow.datasets import ImageFormat, SplitRule, load, photo_cache, read_image
+from bareflow.datasets import ImageFormat, SplitRule, load, read_image
+from bareflow.datasets.photos import photo_cache
 from bareflow.errors import BareflowError
 
 FORMAT = ImageFormat(8, 8, 3)
@@ -28,7 +29,8 @@ def entries(cache):
 def start_loading(root, preparation=""):
     code = f"""
 import os, pathlib, resource, sys
-from bareflow.datasets import load, photo_cache
+from bareflow.datasets.photos import photo_cache
+from bareflow.datasets import load
 def die(*_): os.kill(os.getpid(), 9)
 {preparation}
 print(load(sys.argv[1]).fingerprint)

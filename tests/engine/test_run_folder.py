@@ -11,10 +11,10 @@ from support import assert_same_run, contents, saved_steps, tensors, tiny_data, 
 
 from bareflow import BareflowError, engine
 from bareflow import layers as L
-from bareflow.engine.checkpoints import Checkpoints, DamagedError
-from bareflow.engine.progress import Progress
-from bareflow.engine.run_folder import RunFolder
-from bareflow.engine.snapshot import read_snapshot
+from bareflow.engine.store.checkpoints import Checkpoints, DamagedError
+from bareflow.engine.store.progress import Progress
+from bareflow.engine.store.run_folder import RunFolder
+from bareflow.engine.store.snapshot import read_snapshot
 
 
 @pytest.fixture(scope="module")

@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 
 from bareflow import layers as L
 from bareflow.engine.hardware import has_bfloat16
-from bareflow.layers.ops import convolution, costs, winograd
-from bareflow.layers.ops.dropout import dropout
+from bareflow.layers.speedups import cheapest_conv, costs, winograd
+from bareflow.layers.speedups.hashed_dropout import dropout
 
 
 def errors(shape, kernel_size, width, stride, padding, dtype=tf.float32, relu=True):
@@ -23,9 +23,11 @@ def errors(shape, kernel_size, width, stride, padding, dtype=tf.float32, relu=Tr
     with tf.GradientTape(persistent=True) as tape:
         plain = tf.nn.relu(layer(x)) if relu else layer(x)
         inputs, kernel, bias = (tf.cast(source, dtype) for source in sources)
-        fast = tf.cast(convolution.conv2d(inputs, kernel, stride, padding, bias, relu), tf.float32)
+        fast = tf.cast(
+            cheapest_conv.conv2d(inputs, kernel, stride, padding, bias, relu), tf.float32
+        )
     resting = tf.cast(
-        convolution.conv2d(inputs, kernel, stride, padding, bias, relu, False), tf.float32
+        cheapest_conv.conv2d(inputs, kernel, stride, padding, bias, relu, False), tf.float32
     )
     ours = [fast, *tape.gradient(fast, sources, tf.constant(probe)), resting]
     theirs = [plain, *tape.gradient(plain, sources, tf.constant(probe)), plain]

@@ -7,8 +7,8 @@ from huggingface_hub import hf_hub_download
 
 from bareflow import BareflowError, datasets, jobs, models
 from bareflow import layers as L
-from bareflow.engine.summary import summarize
-from bareflow.engine.team import ALONE
+from bareflow.engine.parallel.team import ALONE
+from bareflow.engine.tools.sizes import summarize
 from bareflow.jobs.assembly import create_trainer
 from bareflow.recipes import RECIPES
 

@@ -1,0 +1,129 @@
+"""Telling from a name or a path what kind of data it is."""
+
+import logging
+import os
+import re
+from pathlib import Path
+
+from ...errors import BareflowError
+from ..dataset import Probe
+from ..examples import Examples, name_as_text
+from ..photos.albums import album_format
+from ..settings import KNOWN_NAMES, ImageFormat
+from . import array_files
+from .arrays import array_examples, own_format
+from .digits import draw_digits
+from .downloads import fetch
+from .label_table import table_album
+from .layouts import Album, folder_album
+from .listing import is_litter
+
+logger = logging.getLogger(__name__)
+
+Source = str | os.PathLike[str]
+
+KNOWN = {
+    "digits": Probe("synthetic-digits", ImageFormat(28, 28, 1)),
+    "mnist": Probe("mnist", ImageFormat(28, 28, 1)),
+    "fashion_mnist": Probe("fashion_mnist", ImageFormat(28, 28, 1)),
+    "cifar10": Probe("cifar10", ImageFormat(32, 32, 3)),
+    "cats_vs_dogs": Probe("cats_vs_dogs", ImageFormat(224, 224, 3)),
+}
+_FASHION_CLASSES = (
+    *("T-shirt/top", "Trouser", "Pullover", "Dress", "Coat"),
+    *("Sandal", "Shirt", "Sneaker", "Bag", "Ankle boot"),
+)
+_FILE_KINDS = {
+    ".npz": "npz",
+    **dict.fromkeys((".csv", ".tsv", ".txt"), "table"),
+    **dict.fromkeys((".tar.gz", ".tgz", ".tar"), "cifar"),
+}
+
+
+def probe(source: Source) -> Probe:
+    """The data's name and its own image format, with no download and no full decoding."""
+    if isinstance(source, str) and source in KNOWN:
+        return KNOWN[source]
+    kind, path = _recognise(source)
+    if kind == "idx":
+        image_format = own_format(array_files.idx_shape(path))
+    elif kind == "npz":
+        image_format = own_format(array_files.npz_shape(path))
+    elif kind == "cifar":
+        image_format = KNOWN["cifar10"].image_format
+    else:
+        image_format = album_format(table_album(path) if kind == "table" else folder_album(path))
+    return Probe(source_name(source), image_format)
+
+
+def source_name(source: Source) -> str:
+    if isinstance(source, str) and source in KNOWN:
+        return KNOWN[source].name
+    path = Path(os.path.abspath(Path(source).expanduser()))  # noqa: PTH100 (keeps a link's name)
+    name = path.name if path.is_dir() else path.stem.removesuffix(".tar")
+    # "train" or "labels" alone would give unrelated data sets the same run folder.
+    if name.lower() in ("train", "training", "data", "images", "labels", "raw"):
+        name = f"{path.parent.name}-{name}"
+    return re.sub(r"[^\w.-]+", "-", name_as_text(name))[:48].strip("-.") or "data"
+
+
+def open_source(source: Source) -> tuple[Examples | Album, Path]:
+    """Arrays come back read, photos only listed; with the path that they came from."""
+    if isinstance(source, str) and source in KNOWN:
+        return _open_known(source)
+    kind, path = _recognise(source)
+    if kind == "idx":
+        return array_examples(array_files.read_idx(path)), path
+    if kind == "npz":
+        return array_examples(array_files.read_npz(path)), path
+    if kind == "cifar":
+        return array_examples(array_files.read_cifar(path), array_files.CIFAR_CLASSES), path
+    return (table_album(path) if kind == "table" else folder_album(path)), path
+
+
+def _open_known(name: str) -> tuple[Examples | Album, Path]:
+    if Path(name).exists():
+        logger.warning("Using the built-in %s. For the local folder, write ./%s", name, name)
+    if name == "digits":
+        logger.info("These digits are synthetic: drawn from fonts, not written by hand.")
+        return array_examples(draw_digits()), Path(name)
+    path = fetch(name)[0]
+    if name in ("mnist", "fashion_mnist"):
+        classes = _FASHION_CLASSES if name == "fashion_mnist" else None
+        return array_examples(array_files.read_idx(path.parent), classes), path
+    return open_source(path)
+
+
+def _recognise(source: Source) -> tuple[str, Path]:
+    text = os.fspath(source)
+    path = Path(text).expanduser()
+    try:
+        if text and path.is_dir():
+            return _array_folder(path) or ("folder", path)
+        is_file = path.is_file()
+    except OSError as error:
+        raise BareflowError(f"Cannot read {error.filename}: {error.strerror}.") from None
+    if not is_file and re.match(r"[a-zA-Z][\w+.-]+:/", text):
+        raise BareflowError(f"{text} is not on this computer. Copy it here and name the copy.")
+    if not is_file:
+        names = ", ".join(KNOWN_NAMES)
+        raise BareflowError(f"There is no file or folder {text!r}.\nGive a path or one of {names}.")
+    for suffix, kind in _FILE_KINDS.items():
+        if path.name.lower().endswith(suffix):
+            return kind, path
+    raise BareflowError(
+        f"{path} is not a .csv, an .npz or CIFAR-10's .tar.gz.\n"
+        "Name a folder of data instead; unpack an archive first, and save a spreadsheet as CSV."
+    )
+
+
+def _array_folder(folder: Path, depth: int = 2) -> tuple[str, Path] | None:
+    """IDX or CIFAR files in this folder, or in the only folder inside it."""
+    with os.scandir(folder) as listing:
+        entries = [entry for entry in listing if not is_litter(entry.name)]
+    if any(array_files.IDX_FILE.search(entry.name) and entry.is_file() for entry in entries):
+        return "idx", folder
+    if any(array_files.CIFAR_FILE.fullmatch(entry.name) for entry in entries):
+        return "cifar", folder
+    inner = [entry for entry in entries if entry.is_dir()]
+    return _array_folder(Path(inner[0]), depth - 1) if depth and len(inner) == 1 else None

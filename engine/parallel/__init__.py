@@ -1,0 +1,1 @@
+"""Sharing a batch among devices and processes, or taking it in parts."""

@@ -1,0 +1,1 @@
+"""Looking inside a network: its sizes, its ops and its heat maps."""

@@ -1,0 +1,88 @@
+"""Gathering what a run's report shows."""
+
+from dataclasses import fields
+
+import numpy as np
+
+from .. import datasets, engine
+from .. import layers as L
+from ..engine.store.run_folder import RunFolder
+from ..engine.tools.heat_maps import grad_cam
+from ..engine.tools.sizes import summarize
+from ..reports import records
+
+MISTAKES, SAMPLES = 12, 24
+
+
+def write_run_report(
+    folder: RunFolder,
+    trainer: engine.Trainer,
+    whole: engine.Classifier,
+    data: datasets.Dataset,
+    score: engine.Score | None,
+    checkpoint: str,
+) -> None:
+    from ..reports.page import write_report  # Its libraries are slow to import.
+
+    seed = trainer.settings.seed
+    starts = [event["step"] for event in folder.events() if event["event"] == "start"]
+    resumes = sorted({step for step in starts if 0 < step < trainer.state.progress.step})
+    kernels = [v for v in L.variables(whole.net).values() if v.shape.rank == 4]
+    shown = engine.epoch_order(len(data.train), seed, 0)[:SAMPLES]
+    report = records.Report(
+        title=folder.path.resolve().name,
+        settings=_settings(trainer, data),
+        classes=data.classes,
+        history=trainer.state.progress.history,
+        resume_epochs=[step / trainer.batches.per_epoch for step in resumes],
+        checkpoint=checkpoint,
+        scores=plain_scores(score) if score else None,
+        mistakes=_mistakes(whole, getattr(data, score.split), score) if score else (),
+        samples=data.training_inputs(shown, seed=seed, epoch=0),
+        filters=kernels[0].numpy() if kernels else None,
+        skipped=[(item.path, item.reason) for item in data.skipped],
+        layers=[row[:5] for row in summarize(whole.net)],
+    )
+    write_report(folder.path, report)
+
+
+def plain_scores(score: engine.Score) -> records.Scores:
+    return records.Scores(
+        **{field.name: getattr(score, field.name) for field in fields(records.Scores)}
+    )
+
+
+def _settings(trainer: engine.Trainer, data: datasets.Dataset) -> dict[str, str]:
+    values = {
+        "data": data.name,
+        "training images": f"{len(data.train):,}",
+        "image size": "×".join(map(str, data.train.inputs.shape[1:])),
+        "epochs": trainer.record["epochs"],
+        **trainer.record["settings"],
+        **trainer.record["environment"],
+    }
+    if warps := values["augmentation"]:
+        values["augmentation"] = ", ".join(f"{name} {size}" for name, size in warps.items() if size)
+    return {name: str(value) for name, value in values.items() if value or name == "seed"}
+
+
+def _mistakes(
+    whole: engine.Classifier, split: datasets.Split, score: engine.Score
+) -> list[records.Mistake]:
+    wrong = np.flatnonzero(score.predicted != score.labels)
+    worst = wrong[np.argsort(-score.confidence[wrong], kind="stable")[:MISTAKES]]
+    if not len(worst):
+        return []
+    images = split.inputs[worst]
+    heat = grad_cam(whole, images, score.predicted[worst])
+    return [
+        records.Mistake(
+            images[place],
+            split.paths[row] if split.paths else f"{split.name} image {row}",
+            truth=score.classes[score.labels[row]],
+            predicted=score.classes[score.predicted[row]],
+            probability=float(score.confidence[row]),
+            heat=None if heat is None else heat[place],
+        )
+        for place, row in enumerate(worst)
+    ]

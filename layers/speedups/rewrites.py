@@ -1,0 +1,90 @@
+"""Speed-ups across neighbouring layers. Each returns a new tree and leaves the original alone."""
+
+import copy
+from collections.abc import Iterator
+
+from ... import layers as L
+from . import stand_ins
+
+# Types are compared exactly throughout: a user's subclass may compute anything.
+
+
+def speed_up(net: L.Layer, training: bool, fixed: bool = False, on_cpu: bool = True) -> L.Layer:
+    """A tree that computes what `net` does, from the same variables, in the given mode only.
+
+    `fixed` promises that the variables will not change. Without `on_cpu`, only what helps every
+    device is done, and the result is made of standard ops.
+    """
+
+    def rewrite(layer: L.Layer, is_root: bool = False) -> L.Layer:
+        chain = [part for part in _in_a_row(layer) if not _is_idle(part, training)]
+        if training:
+            chain = _pool_first(chain)
+        output = (
+            [stand_ins.InFloat32(chain.pop())] if is_root and _starts(chain[-1:], L.Dense) else []
+        )
+        parts = []
+        while chain:
+            count = _fusable(chain, training)
+            parts.append(stand_in(*chain[:count]))
+            del chain[:count]
+        rewritten = L.Sequential(*parts, *output)
+        rewritten.path = layer.path
+        return rewritten
+
+    def stand_in(layer: L.Layer, *followers: L.Layer) -> L.Layer:
+        kind, learns = type(layer), training and not layer.frozen
+        if kind in (L.Branches, L.Residual):
+            twin = copy.copy(layer)
+            twin.parts = {name: rewrite(part) for name, part in L.children(layer).items()}
+            return twin
+        if kind is L.Conv2D:
+            convolution = stand_ins.CheapestConv if on_cpu else stand_ins.FoldedConv
+            return convolution(layer, *followers, fixed=fixed)
+        if kind is L.Dense:
+            return stand_ins.FoldedDense(layer, *followers, fixed=fixed)
+        if kind is L.BatchNorm and learns and len(layer.input_shape) == 3:
+            return stand_ins.FusedBatchNorm(layer)
+        if kind is L.Dropout and on_cpu:
+            return stand_ins.HashedDropout(layer)
+        if kind in (L.GELU, L.QuickGELU, L.SiLU) and training and on_cpu:
+            return stand_ins.CompiledActivation(layer)
+        return layer
+
+    return rewrite(net, is_root=True)
+
+
+def _in_a_row(layer: L.Layer) -> Iterator[L.Layer]:
+    if type(layer) is L.Sequential:
+        for part in layer.parts.values():
+            yield from _in_a_row(part)
+    else:
+        yield layer
+
+
+def _is_idle(layer: L.Layer, training: bool) -> bool:
+    return type(layer) is L.Dropout and (layer.frozen or not training or not layer.rate)
+
+
+def _pool_first(chain: list[L.Layer]) -> list[L.Layer]:
+    """ReLU and bias keep the order of values, so after a max pool they do the same with less."""
+    ordered: list[L.Layer] = []
+    for layer in chain:
+        place = len(ordered)
+        while type(layer) is L.MaxPool and place and type(ordered[place - 1]) in (L.ReLU, L.Bias):
+            place -= 1
+        ordered.insert(place, layer)
+    return ordered
+
+
+def _fusable(chain: list[L.Layer], training: bool) -> int:
+    """How many leading layers make one: a linear layer, a batch norm at rest, a ReLU."""
+    count = 1
+    if _starts(chain, L.Conv2D, L.Dense):
+        count += _starts(chain[1:], L.BatchNorm) and (chain[1].frozen or not training)
+        count += _starts(chain[count:], L.ReLU)
+    return count
+
+
+def _starts(chain: list[L.Layer], *kinds: type[L.Layer]) -> bool:
+    return bool(chain) and type(chain[0]) in kinds

@@ -1,0 +1,102 @@
+"""A rewritten tree against the plain one: outputs, gradients and stored statistics."""
+
+import numpy as np
+import pytest
+import tensorflow as tf
+
+from bareflow import engine
+from bareflow import layers as L
+from bareflow.engine.tools.heat_maps import grad_cam
+from bareflow.engine.tools.ops_view import trace_layers
+from bareflow.engine.weights import weights_of
+from bareflow.layers.speedups.rewrites import speed_up
+
+SHAPE = (13, 11, 3)
+
+
+class Negated(L.ReLU):
+    def compute(self, x, mode):
+        return -super().compute(x, mode)
+
+
+def every_pattern():
+    net = L.Sequential(
+        *(L.Conv2D(5), L.ReLU(), L.Bias(), L.MaxPool(2, padding="SAME")),
+        L.Sequential(L.Conv2D(5, bias=False), L.BatchNorm(0.5, scale=False), L.ReLU()),
+        L.Residual(L.Sequential(L.Conv2D(5, 1), L.freeze(L.BatchNorm()), L.ReLU())),
+        L.Branches(
+            L.Conv2D(2, (1, 3)), L.freeze(L.Sequential(L.Conv2D(3), L.BatchNorm(), L.Dropout(0.5)))
+        ),
+        *(L.Conv2D(4, 3, 2, 1), L.ReLU(), L.BatchNorm(0.5), Negated(), L.MaxPool()),
+        *(L.Flatten(), L.Dense(6, bias=False), L.BatchNorm(0.5), L.ReLU(), L.Dense(3)),
+    )
+    rng = np.random.default_rng(0)
+    weights = {path: rng.normal(0, 0.4, shape) for path, shape in L.sketch(net, SHAPE).items()}
+    positive = {path: abs(value) + 0.5 for path, value in weights.items() if "variance" in path}
+    return L.build(net, SHAPE, weights=weights | positive)
+
+
+@pytest.mark.parametrize("on_cpu", [True, False])
+@pytest.mark.parametrize(("training", "fixed"), [(True, False), (False, False), (False, True)])
+def test_a_rewritten_tree_computes_the_same(training, fixed, on_cpu):
+    x = tf.random.stateless_normal((7, *SHAPE), (1, 2))
+
+    def results(rewrite):
+        net = every_pattern()
+        before, running = L.describe(net), rewrite(net)
+
+        @tf.function(autograph=False)
+        def step(x):
+            with tf.GradientTape() as tape:
+                y = running(x, L.Mode(training))
+                loss = tf.reduce_sum(tf.sin(y))
+            return y, tape.gradient(loss, L.trainable_variables(net)) if training else {}
+
+        found = tf.nest.flatten([step(x), weights_of(net)])
+        assert L.describe(net) == before
+        return found
+
+    fast = results(lambda net: speed_up(net, training, fixed, on_cpu))
+    for ours, theirs in zip(fast, results(lambda net: net), strict=True):
+        np.testing.assert_allclose(ours, theirs, atol=3e-4, rtol=1e-3)
+
+
+@pytest.mark.parametrize("activation", [L.GELU, L.QuickGELU, L.SiLU])
+@pytest.mark.parametrize(("dtype", "tolerance"), [(tf.float32, 1e-5), (tf.bfloat16, 5e-3)])
+def test_compiled_activations_match_the_plain_ones(activation, dtype, tolerance):
+    x, dy = tf.unstack(tf.cast(4 * tf.random.stateless_normal((2, 41, *SHAPE), (1, 2)), dtype))
+    plain = L.build(L.Sequential(activation()), SHAPE)
+
+    def results(net, x, dy):
+        with tf.GradientTape() as tape:
+            tape.watch(x)
+            y = net(x, L.Mode(training=True))
+        return tf.cast([y, tape.gradient(y, x, dy)], tf.float32)
+
+    ours = tf.function(results)(speed_up(plain, training=True), x, dy)
+    theirs = results(plain, tf.cast(x, tf.float32), tf.cast(dy, tf.float32))
+    np.testing.assert_allclose(ours, theirs, rtol=tolerance, atol=1e-4)
+    (unit,) = trace_layers(engine.Classifier(plain, ()), 41)
+    assert unit.forward[-1].startswith("XLA(")
+
+
+def test_the_op_view_shows_what_really_runs():
+    net = L.build(
+        L.Sequential(L.Conv2D(4), L.ReLU(), L.Residual(L.Dropout(0.5)), L.Flatten()), SHAPE
+    )
+    plain = list(trace_layers(engine.Classifier(net, (), reference=True), 2))
+    assert "Conv2D float32[2, 13, 11, 4]" in plain[0].forward and not plain[0].speed_up
+    assert "Conv2DBackpropFilter float32[3, 3, 3, 4]" in plain[0].backward
+    conv, dropout, residual, _ = trace_layers(engine.Classifier(net, ()), 32, profile=True)
+    assert (conv.layers, conv.speed_up) == (["conv2d_1", "relu_1"], "CheapestConv")
+    assert conv.gflops > 0 and dropout.forward[-1].startswith("XLA(")
+    assert residual.forward == ["AddV2 float32[32, 13, 11, 4]"]
+
+
+def test_grad_cam_lights_up_the_evidence_for_the_class():
+    net = L.Sequential(L.Scale(1), L.GlobalAvgPool(), L.Dense(3, bias=False))
+    L.build(net, (4, 4, 3), weights={"dense_1/kernel": np.eye(3)})
+    image = np.zeros((4, 4, 3), np.uint8)
+    image[0, 1, 0] = image[3, 2, 2] = 255
+    heat = grad_cam(engine.Classifier(net, ()), np.stack([image, image]), np.array([0, 2]))
+    np.testing.assert_allclose(heat, image.transpose(2, 0, 1)[[0, 2]] / 255)
