@@ -11,7 +11,7 @@ import shlex
 from absl import flags
 
 from bareflow.bin import common
-from bareflow.datasets.settings import KNOWN_NAMES
+from bareflow.datasets.sources.source import KNOWN_NAMES
 from bareflow.recipes import RECIPES
 from bareflow.reports import console
 

@@ -4,14 +4,16 @@ Slow imports (OpenCV, pooch, rich and others) sit in the functions that need the
 binary's `--help` stays quick.
 """
 
+from ..preprocessing import ImageFormat
+from .augmentation import Augmentation
 from .cache import cache_folder
 from .dataset import Dataset, Probe, Skipped, Split
 from .loading import from_arrays, load, load_for_scoring
 from .photos.conforming import conform
 from .photos.decoding import read_image, read_images
-from .settings import KNOWN_NAMES, Augmentation, ImageFormat, SplitRule
 from .sources.listing import find_images
-from .sources.source import probe
+from .sources.source import KNOWN_NAMES, probe
+from .splitting import SplitRule
 
 __all__ = [
     "KNOWN_NAMES",

@@ -1,11 +1,41 @@
 """Rotation, shear, zoom, shift and flip as one affine warp per image; then any shrinking."""
 
 import math
+from dataclasses import dataclass
 
 import numpy as np
 
+from ..options import Options, option
 from .hashing import uniform
-from .settings import Augmentation
+
+
+@dataclass(frozen=True)
+class Augmentation(Options):
+    """Random changes to training images; each number is the largest change either way."""
+
+    rotation: float = option(0.0, "In degrees.", lowest=0, highest=180, flag=False)
+    shear: float = option(0.0, "In degrees.", lowest=0, below=90, flag=False)
+    zoom: float = option(0.0, "Each axis is scaled by 1 ± zoom.", lowest=0, below=1, flag=False)
+    shift: float = option(
+        0.0, "A share of the side, rounded to whole pixels.", lowest=0, highest=1, flag=False
+    )
+    flip: str = option(
+        "none",
+        "alternating mirrors each example in every second epoch.",
+        choices=("none", "random", "alternating"),
+        flag=False,
+    )
+    small_epochs: int | None = option(
+        None, "Begin with this many epochs on shrunken images, which cost less.", lowest=0
+    )
+
+    def scale(self, epoch: int) -> float:
+        """Of an image's sides in `epoch`, counted from 0: a half, then three quarters, then all."""
+        small = self.small_epochs or 0
+        return 0.5 if epoch < small // 2 else 0.75 if epoch < small else 1.0
+
+
+UNCHANGED = Augmentation()
 
 
 def augment(

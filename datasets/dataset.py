@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from .augmentation import augment
+from ..preprocessing import ImageFormat
+from .augmentation import UNCHANGED, Augmentation, augment
 from .photos.conforming import conform
-from .settings import Augmentation, ImageFormat
 
 
 class Rows:
@@ -80,6 +80,6 @@ class Dataset:
         """These training examples, each augmented as (seed, epoch, its index) decide."""
         indices = np.asarray(indices, np.intp)
         inputs = self.train.inputs[indices]
-        if self.augmentation is None or self.augmentation == Augmentation():
+        if self.augmentation is None or self.augmentation == UNCHANGED:
             return inputs
         return augment(inputs, indices, self.augmentation, seed=seed, epoch=epoch)

@@ -10,14 +10,15 @@ from collections.abc import Collection, Sequence
 import numpy as np
 
 from ..errors import BareflowError
+from ..preprocessing import ImageFormat
+from .augmentation import Augmentation
 from .dataset import Dataset, Rows, Skipped, Split
 from .examples import SPLITS, TEST, TRAIN, UNUSED, VALIDATION, Examples, class_name, labels_by_name
 from .photos.albums import album_examples, album_format, shortlist
-from .settings import Augmentation, ImageFormat, SplitRule
 from .sources.arrays import Pair, array_examples, own_format
 from .sources.layouts import Album
 from .sources.source import KNOWN, Source, open_source, source_name
-from .splitting import assign_sides, default_rule
+from .splitting import SplitRule, assign_sides, default_rule
 
 logger = logging.getLogger(__name__)
 

@@ -1,13 +1,35 @@
 """Seeded splits within each class, decided by the images' contents rather than their order."""
 
+from dataclasses import dataclass
+
 import numpy as np
 
+from ..errors import BareflowError
+from ..options import Options, option
 from .examples import TEST, TRAIN, UNUSED, VALIDATION
 from .hashing import scramble
-from .settings import SplitRule
 
 # `SplitRule.first` comes from MNIST, where 5,000 images are one part in twelve.
 _PARTS_FOR_FIRST = 12
+
+
+@dataclass(frozen=True)
+class SplitRule(Options):
+    """How to make, from a source's training images, the splits that it lacks."""
+
+    validation: float = option(0.2, "The share that validates.", lowest=0, below=1)
+    test: float = option(0.0, "The share that tests.", lowest=0, below=1)
+    first: int = option(0, "Validate on this many leading images instead.", lowest=0)
+    limit: int | None = option(None, "Use at most this many, before they are split.", lowest=1)
+    balanced: bool = option(False, "Use equally many of each class.")
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.validation + self.test >= 1:
+            raise BareflowError(
+                f"With validation at {self.validation}, test must be below "
+                f"{1 - self.validation:g}, not {self.test}, to leave images for training."
+            )
 
 
 def default_rule(sides: np.ndarray) -> SplitRule:

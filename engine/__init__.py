@@ -1,11 +1,12 @@
 """Training and scoring: the step, the loop, optimisers, schedules and checkpoints."""
 
-from .classifier import Classifier, Normalization
+from ..preprocessing import Normalization
+from ..settings import Limits, Settings
+from .classifier import Classifier
 from .data import epoch_order
 from .metrics import Score
 from .optimizers import SGD, Adam, AdamW, Muon, Optimizer, Update
 from .schedules import Constant, Cosine, InverseTime, Linear, ScaledLinear
-from .settings import Limits, Settings
 from .step import cross_entropy
 from .trainer import Trainer
 

@@ -5,9 +5,9 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from ..settings import Settings
 from .data import Data, epoch_order, one_ahead
 from .parallel.team import Team
-from .settings import Settings
 from .step import Part, Slice
 
 Batch = list[Part]

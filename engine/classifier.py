@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
@@ -10,6 +10,7 @@ import tensorflow as tf
 
 from .. import layers as L
 from ..layers.speedups.rewrites import speed_up
+from ..preprocessing import Normalization
 from . import hardware
 from .data import Split, one_ahead
 from .metrics import Score, log_softmax
@@ -21,27 +22,10 @@ LARGEST_BATCH = 256
 
 
 @dataclass(frozen=True)
-class Normalization:
-    """(pixel − mean) / std for pixels in 0…255: one number, or one for each channel."""
-
-    mean: tuple[float, ...] = (0.0,)
-    std: tuple[float, ...] = (255.0,)
-
-    def __call__(self, inputs: tf.Tensor) -> tf.Tensor:
-        def spread(values: tuple[float, ...]) -> np.ndarray:
-            # Over a whole row of pixels: broadcasting three numbers at a time is slow.
-            array = np.array(values, np.float32).squeeze()
-            return np.broadcast_to(array, inputs.shape[-2:]) if array.ndim else array
-
-        x = tf.cast(inputs, tf.float32)
-        return (x - spread(self.mean) if any(self.mean) else x) * (1 / spread(self.std))
-
-
-@dataclass(frozen=True)
 class Classifier:
     net: L.Layer
     classes: tuple[str, ...]
-    normalization: Normalization = Normalization()
+    normalization: Normalization = field(default_factory=Normalization)
     dtype: tf.DType = tf.float32
     reference: bool = False
     """Run the plain layers, with every speed-up off."""
@@ -54,9 +38,18 @@ class Classifier:
             return self.net
         return speed_up(self.net, training, self.fixed, on_cpu=not hardware.prefers_xla())
 
+    def normalize(self, inputs: tf.Tensor) -> tf.Tensor:
+        def spread(values: tuple[float, ...]) -> np.ndarray:
+            # Over a whole row of pixels: broadcasting three numbers at a time is slow.
+            array = np.array(values, np.float32).squeeze()
+            return np.broadcast_to(array, inputs.shape[-2:]) if array.ndim else array
+
+        x, mean, std = tf.cast(inputs, tf.float32), self.normalization.mean, self.normalization.std
+        return (x - spread(mean) if any(mean) else x) * (1 / spread(std))
+
     def forward(self, inputs: tf.Tensor, mode: L.Mode) -> tf.Tensor:
         """uint8 [batch, h, w, channels] → float32 logits [batch, classes]"""
-        x = tf.cast(self.normalization(inputs), self.dtype)
+        x = tf.cast(self.normalize(inputs), self.dtype)
         return tf.cast(self.running_net(mode.training)(x, mode), tf.float32)
 
     def eval_step(self, inputs: np.ndarray) -> tf.Tensor:

@@ -11,9 +11,8 @@ from tensorflow.python.util._pywrap_util_port import IsMklEnabled  # It has no p
 
 from ..cpu import vector_instructions
 from ..errors import BareflowError
+from ..settings import PRECISIONS
 from ..version import __version__
-
-PRECISIONS = ("auto", "float32", "bfloat16")
 
 
 def compute_type(precision: str, reference: bool = False) -> tf.DType:

@@ -13,9 +13,9 @@ import numpy as np
 import tensorflow as tf
 
 from ..errors import BareflowError
+from ..settings import Limits
 from .data import Split
 from .metrics import Score
-from .settings import Limits
 from .store.progress import Row
 from .store.run_folder import RunFolder
 

@@ -10,11 +10,11 @@ import tensorflow as tf
 
 from .. import layers as L
 from ..errors import BareflowError
+from ..settings import Settings
 from . import hardware
 from .classifier import Classifier
 from .optimizers import Optimizer, Update, is_kernel
 from .parallel.team import ALONE, Team
-from .settings import Settings
 
 
 class Slice(NamedTuple):

@@ -11,6 +11,7 @@ import numpy as np
 
 from .. import layers as L
 from ..errors import BareflowError
+from ..settings import Limits, Settings
 from . import hardware
 from .batches import Batches
 from .classifier import Classifier
@@ -19,7 +20,6 @@ from .loop import Loop
 from .metrics import Score
 from .optimizers import Optimizer
 from .parallel.team import ALONE, Team
-from .settings import Limits, Settings
 from .signals import deferred_signals
 from .step import TrainStep
 from .store.checkpoints import Saved, Tensors
@@ -135,7 +135,7 @@ class Trainer:
         if not saved and L.blank_whitening(net):
             order = epoch_order(len(self.data.train.labels), self.settings.seed, 0)
             sample = self.data.train.inputs[order[: max(WHITENING_PIXELS // np.prod(shape), 16)]]
-            L.fit_whitening(net, self.settings.normalization(sample))
+            L.fit_whitening(net, self.classifier.normalize(sample))
 
     def _read_newest(self) -> tuple[Saved, Tensors] | None:
         if not (self.folder and self.folder.has_begun()):

@@ -48,7 +48,7 @@ def _serving_function(
     net = speed_up(classifier.net, training=False, fixed=fixed, on_cpu=False)
 
     def serve(images: tf.Tensor) -> dict[str, tf.Tensor]:
-        return {"probabilities": tf.nn.softmax(net(classifier.normalization(images)))}
+        return {"probabilities": tf.nn.softmax(net(classifier.normalize(images)))}
 
     images = tf.TensorSpec((None, *classifier.net.input_shape), tf.uint8, name="images")
     return tf.function(serve, input_signature=[images], autograph=False)

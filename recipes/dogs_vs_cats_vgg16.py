@@ -1,6 +1,7 @@
 """bareflow-train --recipe=dogs_vs_cats_vgg16 [--data=kaggle/train]"""
 
-from ..datasets.settings import ImageFormat, SplitRule
+from ..datasets.splitting import SplitRule
+from ..preprocessing import ImageFormat
 from .recipe import Recipe
 
 RECIPE = Recipe(

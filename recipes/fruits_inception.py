@@ -1,6 +1,7 @@
 """bareflow-train --recipe=fruits_inception --data=fruits-360"""
 
-from ..datasets.settings import Augmentation, ImageFormat
+from ..datasets.augmentation import Augmentation
+from ..preprocessing import ImageFormat
 from .recipe import Recipe
 
 RECIPE = Recipe(

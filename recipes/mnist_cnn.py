@@ -1,6 +1,7 @@
 """bareflow-train --recipe=mnist_cnn"""
 
-from ..datasets.settings import ImageFormat, SplitRule
+from ..datasets.splitting import SplitRule
+from ..preprocessing import ImageFormat
 from .recipe import Recipe
 
 RECIPE = Recipe(

@@ -3,7 +3,9 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from ..datasets.settings import Augmentation, ImageFormat, SplitRule
+from ..datasets.augmentation import Augmentation
+from ..datasets.splitting import SplitRule
+from ..preprocessing import ImageFormat
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from ..datasets.settings import Augmentation
+from ..datasets.augmentation import Augmentation
 from .recipe import Recipe
 
 RECIPE = Recipe(

@@ -9,11 +9,12 @@ from pathlib import Path
 import numpy as np
 
 from ...errors import BareflowError
+from ...preprocessing import ImageFormat
 from ..dataset import Skipped
 from ..examples import TRAIN, Examples, name_as_text, sorted_classes
 from ..hashing import digests, scramble
-from ..settings import ImageFormat, SplitRule
 from ..sources.layouts import Album
+from ..splitting import SplitRule
 from .decoding import read_header
 from .photo_cache import cached_photos
 

@@ -6,7 +6,7 @@ import numpy as np
 from PIL import Image
 
 from ...errors import BareflowError
-from ..settings import ImageFormat
+from ...preprocessing import ImageFormat
 
 _LONGEST_SCALED_SIDE = 16_384
 

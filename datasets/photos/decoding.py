@@ -12,8 +12,8 @@ import numpy as np
 from PIL import ExifTags, Image, UnidentifiedImageError
 
 from ...errors import BareflowError
+from ...preprocessing import ImageFormat
 from ..dataset import Skipped
-from ..settings import ImageFormat
 from .conforming import conform_picture
 from .threads import map_in_order
 

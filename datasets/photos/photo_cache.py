@@ -21,9 +21,9 @@ import numpy as np
 
 from ...errors import BareflowError
 from ...files import partial_path, sync
+from ...preprocessing import ImageFormat
 from ..cache import cache_folder, writing
 from ..hashing import digest
-from ..settings import ImageFormat
 from .decoding import decode, file_bytes
 from .threads import map_in_order
 

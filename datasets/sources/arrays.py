@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 from ...errors import BareflowError
+from ...preprocessing import ImageFormat
 from ..examples import SPLITS, Examples, class_name, sorted_classes
 from ..hashing import digests
-from ..settings import ImageFormat
 
 Pair = tuple[Any, Any]  # images and their labels
 

@@ -6,10 +6,10 @@ import re
 from pathlib import Path
 
 from ...errors import BareflowError
+from ...preprocessing import ImageFormat
 from ..dataset import Probe
 from ..examples import Examples, name_as_text
 from ..photos.albums import album_format
-from ..settings import KNOWN_NAMES, ImageFormat
 from . import array_files
 from .arrays import array_examples, own_format
 from .digits import draw_digits
@@ -29,6 +29,7 @@ KNOWN = {
     "cifar10": Probe("cifar10", ImageFormat(32, 32, 3)),
     "cats_vs_dogs": Probe("cats_vs_dogs", ImageFormat(224, 224, 3)),
 }
+KNOWN_NAMES = tuple(KNOWN)
 _FASHION_CLASSES = (
     *("T-shirt/top", "Trouser", "Pullover", "Dress", "Coat"),
     *("Sandal", "Shirt", "Sneaker", "Bag", "Ankle boot"),

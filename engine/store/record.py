@@ -9,9 +9,9 @@ from typing import Any
 
 from ... import layers as L
 from ...errors import BareflowError
+from ...settings import Settings
 from ..data import Data
 from ..optimizers import Optimizer
-from ..settings import Settings
 
 log = logging.getLogger(__name__)
 
@@ -23,6 +23,7 @@ DECISIVE = ("settings", "preprocessing", "classes", "backbone", "data_fingerprin
 def describe_run(net: L.Layer, data: Data, optimizer: Optimizer, settings: Settings) -> Record:
     """All that decides a run's result, as JSON values."""
     options = asdict(settings)
+    del options["l2_on_output"]
     schedule, rule = asdict(optimizer.schedule), asdict(optimizer)
     del rule["learning_rate"]
     record = {

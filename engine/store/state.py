@@ -8,8 +8,8 @@ import tensorflow as tf
 from ... import layers as L
 from ...errors import BareflowError
 from ...files import write_atomically
+from ...settings import Limits
 from ..optimizers import Slots
-from ..settings import Limits
 from .checkpoints import Saved, Tensors
 from .progress import Progress
 from .run_folder import RunFolder

@@ -88,7 +88,7 @@ def test_small_epochs_that_cannot_work_are_refused(tmp_path, options, message):
     [
         ({"finetune": True}, "--finetune follows"),
         ({"weight_decay": 0.1}, "adamw"),
-        ({"validation": 20}, "validation must be in"),
+        ({"validation": 20}, "validation must be at least 0 and below 1"),
         ({"width": 8}, "no width"),
         ({"image_size": (9000, 9000)}, "at most 4096"),
         ({"freeze": ("backbone",)}, "block1, block2, head"),

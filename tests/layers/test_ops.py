@@ -76,7 +76,7 @@ def test_each_algorithm_in_float32(algorithm, shape, size, padding):
 )
 def test_gradients_that_share_a_transform(tile, shape, padding, piece):
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(convolution, "LARGEST_PIECE", piece)
+        patch.setattr(cheapest_conv, "LARGEST_PIECE", piece)
         patch.setattr(costs, "for_input_gradient", lambda work: costs.SHARED)
         patch.setattr(costs, "for_filter_gradient", lambda work: tile)
         assert max(errors(shape, 3, 3, (1, 1), padding)) < 5e-5
@@ -90,7 +90,7 @@ def test_only_small_maps_share_a_transform():
 @pytest.mark.parametrize(("images", "calls"), [(0.5, 5), (2, 3), (5, 1)])
 def test_winograd_takes_large_maps_in_pieces(monkeypatch, images, calls):
     shape, sizes, whole = (5, 7, 9, 4), [], winograd.filter_gradient
-    monkeypatch.setattr(convolution, "LARGEST_PIECE", int(images * 7 * 9 * 4 * 4))
+    monkeypatch.setattr(cheapest_conv, "LARGEST_PIECE", int(images * 7 * 9 * 4 * 4))
     for choice in ("for_output", "for_input_gradient", "for_filter_gradient"):
         monkeypatch.setattr(costs, choice, lambda work, **_: 4)
     monkeypatch.setattr(
