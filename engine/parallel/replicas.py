@@ -33,7 +33,7 @@ Cluster: TypeAlias = tf.distribute.cluster_resolver.TFConfigClusterResolver
 def join_team(replicas: int = 1) -> Iterator[Team]:
     """`replicas` devices in this process, and the other processes that TF_CONFIG names, if any.
 
-    Enter it before TensorFlow runs any op.
+    Enter it before TensorFlow runs any op, unless enough logical devices are already configured.
     """
     cluster = _cluster()
     if replicas == 1 and not cluster:
@@ -57,6 +57,14 @@ def is_chief() -> bool:
     """Whether this process writes the run folder. It is known before the team is joined."""
     cluster = _cluster()
     return not cluster or (cluster.task_type, cluster.task_id) == (_leading_job(cluster), 0)
+
+
+def worker_count() -> int:
+    """How many processes TF_CONFIG names; 1 without it."""
+    cluster = _cluster()
+    if not cluster:
+        return 1
+    return sum(len(addresses) for addresses in cluster.cluster_spec().as_dict().values())
 
 
 class Replicas(Team):
@@ -108,13 +116,27 @@ def _devices(count: int) -> list[str]:
     if gpus := hardware.gpus():
         if count > len(gpus):
             raise BareflowError(f"--replicas={count} asks for more than the {len(gpus)} GPUs here.")
-        tf.config.set_visible_devices(gpus[:count], "GPU")
+        with _before_tensorflow_starts(f"{count} replicas"):
+            tf.config.set_visible_devices(gpus[:count], "GPU")
         return [f"GPU:{number}" for number in range(count)]
     cpu = tf.config.list_physical_devices("CPU")[0]
-    tf.config.set_logical_device_configuration(
-        cpu, [tf.config.LogicalDeviceConfiguration()] * count
-    )
+    if len(tf.config.get_logical_device_configuration(cpu) or [cpu]) < count:
+        with _before_tensorflow_starts(f"{count} replicas"):
+            tf.config.set_logical_device_configuration(
+                cpu, [tf.config.LogicalDeviceConfiguration()] * count
+            )
     return [f"CPU:{number}" for number in range(count)]
+
+
+@contextmanager
+def _before_tensorflow_starts(wanted: str) -> Iterator[None]:
+    try:
+        yield
+    except RuntimeError:
+        raise BareflowError(
+            f"Cannot set up {wanted}: TensorFlow has already started in this process, and its "
+            "devices are fixed. Train in a new process, before anything else uses TensorFlow."
+        ) from None
 
 
 def _cluster() -> Cluster | None:
@@ -134,9 +156,7 @@ def _cluster() -> Cluster | None:
     return resolver
 
 
-def _join(
-    cluster: Cluster,
-) -> tf.distribute.Strategy:
+def _join(cluster: Cluster) -> tf.distribute.Strategy:
     # The strategy has no public setting for these two, and would wait an hour for a missing peer.
     context.context().configure_coordination_service(
         "standalone",
