@@ -8,7 +8,8 @@ from matplotlib.axes import Axes
 from matplotlib.colors import to_rgb
 from matplotlib.ticker import MaxNLocator
 
-from .canvas import BLUE, DPI, GREY, ORANGE, blank_figure, drawable, pixels
+from .canvas import BLUE, DPI, GREY, ORANGE, blank_figure, pixels
+from .fonts import choose_fonts
 from .records import Scores
 from .text import shorten, visible
 
@@ -77,8 +78,7 @@ def draw_confusion(scores: Scores, classes: Sequence[str]) -> np.ndarray:
         write(left + side / 2, 0.2, f"Predicted {noun}", ha="center")
         write(0.2, bottom + side / 2, f"True {noun}", ha="center", rotation=90)
         write(left, height - 0.22, "Confusion matrix", size=12, weight="bold")
-        subtitle, font = drawable(f"{visible(scores.split)}: {scores.accuracy:.2%} accuracy")
-        write(left, height - 0.48, subtitle, font=font, color=GREY)
+        write(left, height - 0.48, f"{scores.split}: {scores.accuracy:.2%} accuracy", color=GREY)
         return pixels(figure)
 
 
@@ -96,22 +96,32 @@ def _write_names(axes: Axes, classes: Sequence[str], side: float) -> tuple[float
     """Label rows and columns, and return the inches this takes to the left and below."""
     # Plain texts, because a tick is five artists and there may be sixty of them.
     axes.set(xticks=[], yticks=[])
-    labels = []
-    for index, name in enumerate(classes):
-        label, font = drawable(shorten(visible(name), 24))
-        # Names that were cut or lost letters may look alike; the number tells them apart.
-        labels.append((label if label == name else f"{label} #{index}", font))
+    labels, families = _labels(classes)
     gap = 0.06 * len(classes) / side
     rows = [
-        axes.text(-0.5 - gap, index, label, font=font, ha="right", va="center")
-        for index, (label, font) in enumerate(labels)
+        axes.text(-0.5 - gap, index, label, family=families, ha="right", va="center")
+        for index, label in enumerate(labels)
     ]
     longest = max(row.get_window_extent().width for row in rows) / DPI
     level = longest < 0.9 * side / len(classes)
     style = {"ha": "center", "va": "top", "rotation": 0 if level else 90}
-    for index, (label, font) in enumerate(labels):
-        axes.text(index, len(classes) - 0.5 + gap, label, fontdict=style, font=font)
+    for index, label in enumerate(labels):
+        axes.text(index, len(classes) - 0.5 + gap, label, fontdict=style, family=families)
     return longest, 0.2 if level else longest
+
+
+def _labels(classes: Sequence[str]) -> tuple[list[str], list[str]]:
+    """Each class's label, and the font families to draw them in. "#3" is as in the page's table."""
+    shown = [shorten(visible(name), 24) for name in classes]
+    fonts = choose_fonts("".join(shown))
+    labels = []
+    for index, (name, label) in enumerate(zip(classes, shown, strict=True)):
+        if fonts.lacking.intersection(label):
+            labels.append(f"#{index}")
+        else:
+            # Names that were cut or escaped may look alike; the number tells them apart.
+            labels.append(label if label == name else f"{label} #{index}")
+    return labels, fonts.families
 
 
 def _write_counts(axes: Axes, cells: Sequence[Cell], size: float) -> None:

@@ -119,9 +119,9 @@ def _orientation(picture: Image.Image) -> int:
 
 @functools.cache
 def _prepare_pillow() -> None:
-    import pillow_heif
+    import pi_heif
 
-    pillow_heif.register_heif_opener()
+    pi_heif.register_heif_opener()
     # Pillow warns above its limit and refuses, before decoding, above twice that.
     Image.MAX_IMAGE_PIXELS = MAX_PIXELS // 2
     warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)

@@ -1,5 +1,6 @@
 """Public data sets, fetched once and checked against their SHA-256."""
 
+import contextlib
 import logging
 import sys
 from dataclasses import dataclass
@@ -60,6 +61,32 @@ DOWNLOADS = {
 }
 
 
+class _DownloadBar:
+    """Rich's progress bar, with the methods that pooch calls. Only a terminal shows it."""
+
+    total = 0  # Pooch sets it, and to 0 if the server gives no length.
+
+    def __init__(self) -> None:
+        from rich.console import Console
+        from rich.progress import DownloadColumn, Progress
+
+        columns = *Progress.get_default_columns(), DownloadColumn()
+        self._shown = Progress(*columns, console=Console(stderr=True), transient=True)
+        self._task = self._shown.add_task("Downloading", total=None)
+
+    def update(self, size: int) -> None:
+        self._shown.update(self._task, total=self.total or None, advance=size)
+        if sys.stderr.isatty():
+            self._shown.start()
+
+    def reset(self) -> None:
+        self._shown.reset(self._task)
+
+    def close(self) -> None:
+        if self._shown.live.is_started:
+            self._shown.stop()
+
+
 def fetch(name: str) -> list[Path]:
     """The data set's files in the cache; for a zip, the folder that it was unpacked into."""
     folder = cache_folder() / "downloads" / name
@@ -79,14 +106,15 @@ def _fetch_file(name: str, file: str, folder: Path) -> Path:
         logger.info("Downloading %s%s", download.address, file)
     unzip = pooch.Unzip(extract_dir="unpacked") if file.endswith(".zip") else None
     try:
-        pooch.retrieve(
-            download.address + file,
-            f"sha256:{download.checksums[file]}",
-            fname=file,
-            path=folder,
-            processor=unzip,
-            progressbar=sys.stderr.isatty(),
-        )
+        with contextlib.closing(_DownloadBar()) as bar:
+            pooch.retrieve(
+                download.address + file,
+                f"sha256:{download.checksums[file]}",
+                fname=file,
+                path=folder,
+                processor=unzip,
+                downloader=pooch.HTTPDownloader(progressbar=bar, chunk_size=2**16),
+            )
     except (RequestException, ValueError) as error:
         if isinstance(error, RequestException):
             response = error.response

@@ -199,6 +199,19 @@ def test_downloads_happen_once(files, publish, pets):
     assert {name: load(name).classes[1] for name in expected} == expected
 
 
+@pytest.mark.parametrize("terminal", [True, False])
+def test_only_a_terminal_shows_a_downloads_progress(files, publish, monkeypatch, capsys, terminal):
+    archive = files / "cifar/cifar.tar.gz"
+    publish("cifar10", archive)
+    monkeypatch.setenv("TERM", "xterm")
+    monkeypatch.setattr(sys.stderr, "isatty", lambda: terminal)
+    monkeypatch.setattr("pooch.downloaders.tqdm", None)
+    downloads.fetch("cifar10")
+    out, err = capsys.readouterr()
+    size = f"{archive.stat().st_size / 1000:.1f}"
+    assert (f"{size}/{size} kB" in err, out) == (terminal, "")
+
+
 def test_failed_downloads_say_what_to_put_where(files, publish, cache):
     archive = files / "cifar/cifar.tar.gz"
     stop = publish("cifar10", archive)
@@ -234,4 +247,4 @@ def test_settings_survive_json_and_refuse_nonsense():
 def test_importing_loads_nothing_slow():
     code = "import sys, bareflow.datasets; print(*sys.modules)"
     modules = subprocess.check_output([sys.executable, "-c", code], text=True).split()
-    assert not {"tensorflow", "cv2", "pooch", "rich", "pillow_heif", "filelock"} & set(modules)
+    assert not {"tensorflow", "cv2", "pooch", "rich", "pi_heif", "filelock"} & set(modules)

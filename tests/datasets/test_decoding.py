@@ -1,5 +1,7 @@
 import itertools
 import struct
+import subprocess
+import sys
 import zlib
 
 import cv2
@@ -11,11 +13,17 @@ from PIL import Image
 from bareflow.datasets import ImageFormat, Skipped, conform, find_images, read_image, read_images
 from bareflow.errors import BareflowError
 
-pillow_heif.register_heif_opener()
-
 FORMAT = ImageFormat(48, 64, 3)
 COLOURS = np.array([[[200, 30, 30], [30, 200, 30]], [[30, 30, 200], [120, 120, 120]]], np.uint8)
 PICTURE = COLOURS.repeat(24, 0).repeat(32, 1)
+
+
+def save(picture, path, kind, **options):
+    # Registering the encoder's plug-in would also let it decode in the product's place.
+    if kind == "HEIF":
+        pillow_heif.encode(picture.mode, picture.size, picture.tobytes(), path, **options)
+    else:
+        picture.save(path, kind, **options)
 
 
 def distance(first, second):
@@ -35,7 +43,7 @@ def distance(first, second):
 )
 def test_each_kind_is_read_whatever_its_extension(tmp_path, kind, mode, options):
     picture = Image.fromarray(PICTURE).convert(mode, palette=Image.Palette.ADAPTIVE)
-    picture.save(tmp_path / "a [1], é猫.JPG", kind, quality=95, **options)
+    save(picture, tmp_path / "a [1], é猫.JPG", kind, quality=95, **options)
     (path,) = find_images([tmp_path])
     assert distance(read_image(path, FORMAT), PICTURE) < 4
 
@@ -48,8 +56,20 @@ def test_orientation(tmp_path, kind, orientation):
     stored += [across, across[::-1], across[::-1, ::-1], across[:, ::-1]]
     exif = Image.Exif()
     exif[0x0112] = orientation
-    Image.fromarray(stored[orientation - 1]).save(tmp_path / "a", kind, exif=exif.tobytes())
+    save(Image.fromarray(stored[orientation - 1]), tmp_path / "a", kind, exif=exif.tobytes())
     assert distance(read_image(tmp_path / "a", FORMAT), PICTURE) < 6
+
+
+def test_heic_is_read_without_the_encoders_package(tmp_path):
+    save(Image.fromarray(PICTURE), tmp_path / "a.heic", "HEIF", quality=95)
+    program = """
+import sys
+sys.modules["pillow_heif"] = None
+from bareflow.datasets import ImageFormat, read_image
+sys.stdout.buffer.write(read_image(sys.argv[1], ImageFormat(48, 64, 3)).tobytes())
+"""
+    pixels = subprocess.check_output([sys.executable, "-c", program, tmp_path / "a.heic"])
+    assert distance(np.frombuffer(pixels, np.uint8), PICTURE.ravel()) < 4
 
 
 def test_real_photos_in_all_orientations(real_data):
@@ -84,7 +104,7 @@ def test_transparency_is_laid_on_white(tmp_path, mode):
 @pytest.mark.parametrize("kind", ["JPEG", "PNG", "WEBP", "BMP", "GIF", "TIFF", "HEIF", "AVIF"])
 def test_cut_off_files_are_refused(tmp_path, kind):
     path = tmp_path / "a"
-    Image.fromarray(np.random.default_rng(0).integers(0, 256, (64, 64, 3), "u1")).save(path, kind)
+    save(Image.fromarray(np.random.default_rng(0).integers(0, 256, (64, 64, 3), "u1")), path, kind)
     path.write_bytes(path.read_bytes()[: path.stat().st_size * 2 // 3])
     with pytest.raises(BareflowError, match="damaged"):
         read_image(path, FORMAT)

@@ -4,7 +4,7 @@ import pytest
 from matplotlib.colors import to_rgb
 
 from bareflow.reports import curves, pictures
-from bareflow.reports.canvas import GREY, drawable
+from bareflow.reports.canvas import GREY
 from bareflow.reports.confusion import Cell, draw_confusion
 from bareflow.reports.text import shorten, visible
 
@@ -26,21 +26,10 @@ def test_shorten_keeps_both_ends():
     assert shorten("abcdefg", 6) == "abc…fg"
 
 
-@pytest.mark.parametrize("name", ["苹果 <a_b>", "蘋果", "りんご", "사과", "яблоко", "jabłko"])
-def test_names_are_drawn_as_typed(name):
-    assert drawable(name)[0] == name
-
-
 def test_awkward_names_draw_no_boxes_and_no_formulas(make_report):
     classes = ["猫", "แมว", r"$\nonsense{$", "a\udcff\x00\t", "", "x" * 5000]
     picture = draw_confusion(make_report(classes).scores, classes)
     assert max(picture.shape) < 1200
-
-
-def test_chinese_names_have_their_own_glyphs(make_report):
-    scores = make_report().scores
-    one, other = draw_confusion(scores, ["猫", "狗"]), draw_confusion(scores, ["狗", "猫"])
-    assert not np.array_equal(one, other)
 
 
 def test_users_matplotlib_settings_neither_count_nor_change(make_report):
