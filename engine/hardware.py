@@ -7,7 +7,9 @@ from typing import Any
 
 import numpy as np
 import tensorflow as tf
-from tensorflow.python.util._pywrap_util_port import IsMklEnabled  # It has no public name.
+
+# No public call tells whether oneDNN is on: TF_ENABLE_ONEDNN_OPTS may be unset, or set too late.
+from tensorflow.python.util._pywrap_util_port import IsMklEnabled
 
 from ..cpu import vector_instructions
 from ..errors import BareflowError
