@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import tensorflow as tf
 
+from .. import layers as L
 from .schedules import Constant, Schedule
 
 Slots = Mapping[str, tf.Variable]
@@ -113,7 +114,7 @@ class Muon(Optimizer):
     def apply(self, updates: Sequence[Update], rate: tf.Tensor, t: tf.Tensor) -> None:
         sgd = SGD(momentum=self.sgd_momentum, nesterov=True)
         for update in updates:
-            if update.variable.shape.rank == 4:
+            if is_kernel(update.variable) and update.variable.shape.rank == 4:
                 self._move_kernel(*update, rate)
             else:
                 factor = self.dense_rate if is_kernel(update.variable) else self.vector_rate
@@ -151,7 +152,7 @@ def orthogonalize(matrix: tf.Tensor, iterations: int) -> tf.Tensor:
 
 
 def is_kernel(variable: tf.Variable) -> bool:
-    return variable.shape.rank > 1
+    return L.role(variable) is L.Role.KERNEL
 
 
 def _zeros_like(variable: tf.Variable, *names: str) -> Slots:

@@ -8,9 +8,10 @@ from .building import ShapeError, build, sketch, trainable_variables, variables
 from .composition import Branches, Residual, Sequential
 from .convolution import Conv2D
 from .dense import Bias, Dense, Flatten, Scale
-from .description import UnknownLayerError, describe, rebuild
+from .description import UnknownLayerError, describe, rebuild, with_defaults
 from .dropout import Dropout, layer_key
 from .pooling import AdaptiveAvgPool, AvgPool, GlobalAvgPool, GlobalMaxPool, MaxPool
+from .roles import Role, role
 from .whitening import PatchWhitening, blank_whitening, fit_whitening
 
 __all__ = [
@@ -35,6 +36,7 @@ __all__ = [
     "QuickGELU",
     "ReLU",
     "Residual",
+    "Role",
     "Scale",
     "Sequential",
     "Shape",
@@ -52,8 +54,10 @@ __all__ = [
     "initializers",
     "layer_key",
     "rebuild",
+    "role",
     "sketch",
     "trainable_variables",
     "variables",
     "walk",
+    "with_defaults",
 ]

@@ -6,9 +6,12 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from typing import NamedTuple, Protocol
 
+import numpy as np
 import tensorflow as tf
 
+from .arguments import plain
 from .initializers import Initializer
+from .roles import Role
 
 Shape = tuple[int, ...]
 """The shape of one example, with no batch axis: (height, width, channels) or (features,)."""
@@ -32,11 +35,17 @@ class VariableSpec(NamedTuple):
     path: str
     shape: Shape
     trainable: bool
+    role: Role
 
 
 class NewVariable(Protocol):
     def __call__(
-        self, name: str, shape: Shape, initializer: Initializer, trainable: bool = True
+        self,
+        name: str,
+        shape: Shape,
+        initializer: Initializer,
+        trainable: bool = True,
+        role: Role | str | None = None,
     ) -> tf.Variable: ...
 
 
@@ -47,6 +56,7 @@ class Layer(tf.Module):
     _self_setattr_tracking = False
 
     frozen = False
+    is_built = False
     path = ""
     input_shape: Shape = ()
     output_shape: Shape = ()
@@ -55,6 +65,13 @@ class Layer(tf.Module):
 
     def __post_init__(self) -> None:
         super().__init__()
+        for name, value in vars(self).items():
+            # To our layers an array can only be a pair of sizes. A user's layer may want it whole.
+            is_sizes = isinstance(value, np.ndarray) and value.ndim == 1 and self._is_ours()
+            self.__dict__[name] = plain(tuple(value) if is_sizes else value)
+
+    def _is_ours(self) -> bool:
+        return type(self).__module__.startswith(f"{__package__}.")
 
     def create(self, shape: Shape, new: NewVariable) -> None:
         """Make this layer's variables, for inputs of shape [batch, *shape]."""

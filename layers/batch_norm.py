@@ -4,6 +4,7 @@ import tensorflow as tf
 
 from .base import Layer, Mode, NewVariable, Shape
 from .initializers import ones, zeros
+from .roles import Role
 
 
 @dataclass(eq=False)
@@ -20,10 +21,10 @@ class BatchNorm(Layer):
 
     def create(self, shape: Shape, new: NewVariable) -> None:
         channels = shape[-1:]
-        self.gamma = new("gamma", channels, ones) if self.scale else 1.0
-        self.beta = new("beta", channels, zeros)
-        self.mean = new("mean", channels, zeros, trainable=False)
-        self.variance = new("variance", channels, ones, trainable=False)
+        self.gamma = new("gamma", channels, ones, role=Role.SCALE) if self.scale else 1.0
+        self.beta = new("beta", channels, zeros, role=Role.BIAS)
+        self.mean = new("mean", channels, zeros, trainable=False, role=Role.STATISTIC)
+        self.variance = new("variance", channels, ones, trainable=False, role=Role.STATISTIC)
 
     def compute(self, x: tf.Tensor, mode: Mode) -> tf.Tensor:
         precise = tf.cast(x, tf.float32)

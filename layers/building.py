@@ -1,9 +1,11 @@
 """Building a network: give each layer its path, learn its shapes, make its variables."""
 
+import copy
 import re
 import zlib
 from bisect import bisect_left
 from collections.abc import Callable, Mapping
+from typing import Any
 
 import numpy as np
 import tensorflow as tf
@@ -11,6 +13,7 @@ import tensorflow as tf
 from ..errors import BareflowError
 from .base import Layer, Mode, Shape, VariableSpec, walk
 from .initializers import Initializer
+from .roles import Role, choose_role, with_role
 
 LARGEST_SUGGESTED_SIDE = 1024
 
@@ -25,38 +28,47 @@ def build(
     """Make `net` ready for inputs [batch, *shape].
 
     A variable starts from `weights[its path]` if that is there. Otherwise it is drawn from the
-    seed and its path, so adding a layer changes no other layer's start.
+    seed and its path, so adding a layer changes no other layer's start. If it fails, a network
+    that was built stays as it was.
     """
-    sketch(net, shape)
     given = weights or {}
 
     def make(spec: VariableSpec, initializer: Initializer) -> tf.Variable:
-        path, shape, trainable = spec
+        path, shape, trainable, role = spec
         if path in given:
             value = given[path]
             if value.shape != shape:
                 raise ShapeError(f"{path} has shape {shape}, but its weights have {value.shape}.")
         else:
             value = initializer(shape, np.random.default_rng([seed, zlib.crc32(path.encode())]))
-        return tf.Variable(np.asarray(value, np.float32), trainable=trainable, name=path)
+        variable = tf.Variable(np.asarray(value, np.float32), trainable=trainable, name=path)
+        return with_role(variable, role)
 
+    earlier = _set_aside(net)
+    try:
+        _measure(net, shape)
+        for _, layer in walk(net):
+            if layer.input_shape:
+                _create(layer, make)
+    except BaseException:
+        _put_back(earlier)
+        raise
     for _, layer in walk(net):
-        if layer.input_shape:
-            _create(layer, make)
+        layer.is_built = True
     return net
 
 
 def sketch(net: Layer, shape: Shape) -> dict[str, Shape]:
-    """Set each layer's path and shapes, and return its variables' shapes, allocating nothing.
+    """Return the shapes of the variables for inputs [batch, *shape], allocating nothing.
 
-    It leaves the network unbuilt, even one that was built.
+    Each unbuilt layer is given its path and shapes. A built one stays as it is.
     """
-    _name(net)
+    earlier = _set_aside(net)
     try:
-        _trace(net, shape)
-    except ShapeError as error:
-        raise ShapeError(f"{error}{_suggestion(net, shape)}") from None
-    return {spec.path: spec.shape for _, layer in walk(net) for spec in layer.variable_specs}
+        _measure(net, shape)
+        return {spec.path: spec.shape for _, layer in walk(net) for spec in layer.variable_specs}
+    finally:
+        _put_back(earlier)
 
 
 def variables(net: Layer) -> dict[str, tf.Variable]:
@@ -74,6 +86,30 @@ def trainable_variables(net: Layer) -> dict[str, tf.Variable]:
     return {path: v for path, v in variables(net).items() if v.trainable and id(v) not in frozen}
 
 
+def _set_aside(net: Layer) -> list[tuple[Layer, dict[str, Any]]]:
+    """The attributes of each built layer, which `create` is about to overwrite."""
+    earlier = [(layer, dict(vars(layer))) for _, layer in walk(net) if layer.is_built]
+    for layer, attributes in earlier:
+        for name, value in attributes.items():
+            if isinstance(value, list | dict):  # `create` may fill these in place.
+                setattr(layer, name, copy.copy(value))
+    return earlier
+
+
+def _put_back(earlier: list[tuple[Layer, dict[str, Any]]]) -> None:
+    for layer, attributes in earlier:
+        layer.__dict__.clear()
+        layer.__dict__.update(attributes)
+
+
+def _measure(net: Layer, shape: Shape) -> None:
+    _name(net)
+    try:
+        _trace(net, shape)
+    except ShapeError as error:
+        raise ShapeError(f"{error}{_suggestion(net, shape)}") from None
+
+
 def _name(net: Layer) -> None:
     seen: dict[int, str] = {}
     for path, layer in walk(net):
@@ -88,9 +124,14 @@ def _name(net: Layer) -> None:
 
 def _create(layer: Layer, make: Callable[[VariableSpec, Initializer], tf.Variable]) -> None:
     def new(
-        name: str, shape: Shape, initializer: Initializer, trainable: bool = True
+        name: str,
+        shape: Shape,
+        initializer: Initializer,
+        trainable: bool = True,
+        role: Role | str | None = None,
     ) -> tf.Variable:
-        spec = VariableSpec(f"{layer.path}/{name}".lstrip("/"), tuple(shape), trainable)
+        path = f"{layer.path}/{name}".lstrip("/")
+        spec = VariableSpec(path, tuple(shape), trainable, choose_role(role, shape, trainable))
         layer.variable_specs += (spec,)
         layer.own_variables += (make(spec, initializer),)
         return layer.own_variables[-1]

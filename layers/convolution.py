@@ -5,6 +5,7 @@ import tensorflow as tf
 from .base import Layer, Mode, NewVariable, Shape
 from .geometry import Padding, Size, pad, pair, require_maps
 from .initializers import Initializer, glorot_uniform, zeros
+from .roles import Role
 
 
 @dataclass(eq=False)
@@ -23,9 +24,10 @@ class Conv2D(Layer):
 
     def create(self, shape: Shape, new: NewVariable) -> None:
         require_maps(shape)
-        self.kernel = new("kernel", (*pair(self.size), shape[-1], self.width), self.initializer)
+        kernel_shape = (*pair(self.size), shape[-1], self.width)
+        self.kernel = new("kernel", kernel_shape, self.initializer, role=Role.KERNEL)
         if self.bias:
-            self.offset = new("bias", (self.width,), zeros)
+            self.offset = new("bias", (self.width,), zeros, role=Role.BIAS)
 
     def compute(self, x: tf.Tensor, mode: Mode) -> tf.Tensor:
         # Variables stay float32, so that small updates add up; the input sets the compute type.

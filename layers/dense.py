@@ -7,6 +7,7 @@ import tensorflow as tf
 
 from .base import Layer, Mode, NewVariable, Shape
 from .initializers import Initializer, glorot_uniform, zeros
+from .roles import Role
 
 
 @dataclass(eq=False)
@@ -20,9 +21,9 @@ class Dense(Layer):
     def create(self, shape: Shape, new: NewVariable) -> None:
         if len(shape) != 1:
             raise ValueError("it needs vectors, so put Flatten or GlobalAvgPool before it")
-        self.kernel = new("kernel", (shape[0], self.width), self.initializer)
+        self.kernel = new("kernel", (shape[0], self.width), self.initializer, role=Role.KERNEL)
         if self.bias:
-            self.offset = new("bias", (self.width,), zeros)
+            self.offset = new("bias", (self.width,), zeros, role=Role.BIAS)
 
     def compute(self, x: tf.Tensor, mode: Mode) -> tf.Tensor:
         y = tf.matmul(x, tf.cast(self.kernel, x.dtype))
@@ -44,7 +45,7 @@ class Bias(Layer):
     initializer: Initializer = zeros
 
     def create(self, shape: Shape, new: NewVariable) -> None:
-        self.offset = new("bias", shape[-1:], self.initializer)
+        self.offset = new("bias", shape[-1:], self.initializer, role=Role.BIAS)
 
     def compute(self, x: tf.Tensor, mode: Mode) -> tf.Tensor:
         return tf.nn.bias_add(x, tf.cast(self.offset, x.dtype))

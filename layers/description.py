@@ -6,6 +6,7 @@ from functools import cache
 from typing import Any
 
 from ..errors import BareflowError
+from .arguments import plain
 from .base import Layer, children
 
 
@@ -18,12 +19,8 @@ def describe(layer: Layer) -> dict[str, Any]:
     description: dict[str, Any] = {"kind": type(layer).__name__}
     if type(layer) not in _library_layers().values():
         description["custom"] = True
-    for name in inspect.signature(type(layer).__init__).parameters:
-        value = getattr(layer, name, None)
-        if isinstance(value, bool | int | float | str):
-            description[name] = value
-        elif isinstance(value, tuple | list) and all(isinstance(item, int) for item in value):
-            description[name] = list(value)
+    names = inspect.signature(type(layer).__init__).parameters
+    description |= _storable({name: getattr(layer, name, None) for name in names})
     if layer.frozen:
         description["frozen"] = True
     if parts := children(layer):
@@ -43,6 +40,29 @@ def rebuild(description: dict[str, Any]) -> Layer:
     layer = _library_layers()[kind](**arguments, **parts)
     layer.frozen = frozen
     return layer
+
+
+def with_defaults(description: dict[str, Any]) -> dict[str, Any]:
+    """A stored description, with the default of each argument that our layers have gained since."""
+    filled = dict(description)
+    if not description.get("custom") and (kind := _library_layers().get(description["kind"])):
+        parameters = inspect.signature(kind.__init__).parameters
+        for name, value in _storable({name: p.default for name, p in parameters.items()}).items():
+            filled.setdefault(name, value)
+    if "parts" in description:
+        filled["parts"] = {name: with_defaults(part) for name, part in description["parts"].items()}
+    return filled
+
+
+def _storable(arguments: dict[str, Any]) -> dict[str, Any]:
+    stored: dict[str, Any] = {}
+    for name, argument in arguments.items():
+        value = plain(argument)
+        if isinstance(value, bool | int | float | str):
+            stored[name] = value
+        elif isinstance(value, tuple | list) and all(isinstance(item, int) for item in value):
+            stored[name] = list(value)
+    return stored
 
 
 @cache

@@ -8,6 +8,7 @@ import tensorflow as tf
 from .base import Layer, Mode, NewVariable, Shape, walk
 from .geometry import require_maps
 from .initializers import zeros
+from .roles import Role
 
 
 @dataclass(eq=False)
@@ -25,7 +26,8 @@ class PatchWhitening(Layer):
     def create(self, shape: Shape, new: NewVariable) -> None:
         require_maps(shape)
         patch = (self.size, self.size, shape[-1])
-        self.kernel = new("kernel", (*patch, 2 * int(np.prod(patch))), zeros, trainable=False)
+        kernel_shape = (*patch, 2 * int(np.prod(patch)))
+        self.kernel = new("kernel", kernel_shape, zeros, trainable=False, role=Role.KERNEL)
 
     def compute(self, x: tf.Tensor, mode: Mode) -> tf.Tensor:
         return tf.nn.conv2d(x, tf.cast(self.kernel, x.dtype), 1, "VALID")

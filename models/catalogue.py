@@ -1,34 +1,41 @@
 """Networks by name: the built-in ones, and `my_net.py:function` for the user's own."""
 
+import importlib
 import inspect
+import pkgutil
 import runpy
 import sys
 import traceback
 from collections.abc import Callable
-from functools import partial
 from pathlib import Path
 
 from .. import layers as L
 from ..errors import BareflowError
-from . import fast, inception, resnet, small, vgg
+from .architecture import Architecture
 
-NETWORKS: dict[str, Callable[..., L.Layer]] = {
-    "mnist_cnn": small.mnist_cnn,
-    "cifar10_vgg": small.cifar10_vgg,
-    "mnist_vgg": small.mnist_vgg,
-    "dogs_vs_cats_vgg16": vgg.dogs_vs_cats_vgg16,
-    "fruits_inception": inception.fruits_inception,
-    "fast_cnn": fast.fast_cnn,
-    "long_cnn": fast.long_cnn,
-    "inception_v3": inception.inception_v3,
-    **{f"vgg{depth}": partial(vgg.vgg, depth) for depth in vgg.CONVOLUTIONS},
-    **{f"resnet{depth}": partial(resnet.resnet, depth) for depth in resnet.BLOCKS},
-}
+
+def _find_architectures() -> dict[str, Architecture]:
+    """The rows of every family's file in this folder, so that a new file needs no other edit."""
+    found: dict[str, Architecture] = {}
+    for file in pkgutil.iter_modules([str(Path(__file__).parent)]):
+        if file.name in ("catalogue", "pretrained"):  # They read the registry.
+            continue
+        module = importlib.import_module(f"{__package__}.{file.name}")
+        for architecture in getattr(module, "ARCHITECTURES", ()):
+            if architecture.name in found:
+                raise ValueError(f"{module.__name__} lists a second {architecture.name}.")
+            found[architecture.name] = architecture
+    return found
+
+
+ARCHITECTURES = _find_architectures()
+PRETRAINED = {name: row.pretrained for name, row in ARCHITECTURES.items() if row.pretrained}
+NETWORKS = {name: row.build for name, row in ARCHITECTURES.items()}
 
 
 def create(name: str, classes: int, width: int | None = None) -> L.Layer:
     """An unbuilt network with `classes` outputs."""
-    function = NETWORKS.get(name) or _users_function(name)
+    function = ARCHITECTURES[name].build if name in ARCHITECTURES else _users_function(name)
     if width is not None and "width" not in inspect.signature(function).parameters:
         raise BareflowError(f"{name} has no width to set. Leave out --width.")
     try:
@@ -43,7 +50,7 @@ def create(name: str, classes: int, width: int | None = None) -> L.Layer:
 def _users_function(name: str) -> Callable[..., L.Layer]:
     file, _, function = name.rpartition(":")
     if not file.endswith(".py"):
-        known = ", ".join(NETWORKS)
+        known = ", ".join(ARCHITECTURES)
         raise BareflowError(
             f"No model is called {name!r}. Give my_net.py:function or one of {known}."
         )

@@ -3,6 +3,7 @@
 from .. import layers as L
 from ..layers.geometry import Padding
 from ..layers.initializers import partly_identity, truncated_normal
+from .architecture import Architecture
 
 
 def fast_cnn(classes: int, width: int = 32) -> L.Layer:
@@ -38,3 +39,9 @@ def _network(
         block3=block(wide),
         head=L.Sequential(last_pool, L.Scale(1 / wide), output),
     )
+
+
+ARCHITECTURES = [
+    Architecture("fast_cnn", fast_cnn, recipe="cifar10_fast", sides=(16, 64)),
+    Architecture("long_cnn", long_cnn, recipe="cifar10_fast", sides=(16, 64)),
+]

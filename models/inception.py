@@ -5,6 +5,7 @@ import re
 from .. import layers as L
 from ..layers.geometry import Size
 from ..layers.initializers import glorot_normal
+from .architecture import PRETRAINED_SIDES, Architecture, Pretrained
 from .small import with_relus
 
 ROW, COLUMN = (1, 7), (7, 1)
@@ -108,3 +109,19 @@ def _unit(width: int, size: Size = 1, stride: int = 1, padding: str = "SAME") ->
     # The momentum that the weights come with. At 0.99 the stored statistics trail so far behind a
     # short run's weights that validation swings between 30% and 85% while training is at 95%.
     return L.Sequential(conv=convolution, bn=L.BatchNorm(momentum=0.9), relu=L.ReLU())
+
+
+_WEIGHTS = Pretrained(
+    "inception_v3",
+    "timm/inception_v3.tv_in1k",
+    revision="393d84cc85c467d8fbc0dc81a65c04e87a32572c",
+    licence="Apache-2.0",
+    published_name=published_name,
+    size=299,
+    mean=(127.5,),
+    std=(127.5,),
+)
+ARCHITECTURES = [
+    Architecture("inception_v3", inception_v3, _WEIGHTS, "transfer", PRETRAINED_SIDES),
+    Architecture("fruits_inception", fruits_inception, _WEIGHTS, sides=PRETRAINED_SIDES),
+]

@@ -1,11 +1,12 @@
 """ImageNet weights as timm publishes them on Hugging Face, read without PyTorch."""
 
 import json
+import logging
 import re
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
-from functools import partial
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import safetensors
@@ -13,54 +14,18 @@ import tensorflow as tf
 
 from .. import layers as L
 from ..errors import BareflowError
-from . import inception, resnet, vgg
-from .catalogue import create
+from ..layers.base import VariableSpec
+from ..preprocessing import ImageFormat, Normalization, Preprocessing
+from .architecture import Pretrained
+from .catalogue import PRETRAINED, create
+
+log = logging.getLogger(__name__)
 
 Weights = dict[str, np.ndarray]
 
-TENSOR_NAMES = {
-    "kernel": "weight",
-    "bias": "bias",
-    "gamma": "weight",
-    "beta": "bias",
-    "mean": "running_mean",
-    "variance": "running_var",
-}
-
-
-@dataclass(frozen=True)
-class Pretrained:
-    """Where a network's weights are, and the inputs that they were scored on."""
-
-    network: str
-    repository: str
-    published_name: Callable[[str], str]
-    size: int = 224
-    crop_fraction: float = 0.875
-    interpolation: str = "bicubic"
-    mean: tuple[float, ...] = (123.675, 116.28, 103.53)
-    std: tuple[float, ...] = (58.395, 57.12, 57.375)
-
-
-_INCEPTION = Pretrained(
-    "inception_v3",
-    "timm/inception_v3.tv_in1k",
-    inception.published_name,
-    size=299,
-    mean=(127.5,),
-    std=(127.5,),
-)
-PRETRAINED = {
-    "inception_v3": _INCEPTION,
-    "fruits_inception": _INCEPTION,
-    "vgg16": Pretrained(
-        "vgg16", "timm/vgg16.tv_in1k", partial(vgg.published_name, 16), interpolation="bilinear"
-    ),
-    **{
-        name: Pretrained(name, f"timm/{name}.a1_in1k", resnet.published_name, crop_fraction=0.95)
-        for name in ("resnet18", "resnet50")
-    },
-}
+CLASS_NAMES_REPOSITORY = "microsoft/resnet-50"
+CLASS_NAMES_REVISION = "34c2154c194f829b11125337b98c8f5f9965ff19"
+STATISTIC_NAMES = {"mean": "running_mean", "variance": "running_var"}
 
 
 def imagenet_weights(name: str, head: bool = True) -> Weights:
@@ -72,32 +37,63 @@ def imagenet_weights(name: str, head: bool = True) -> Weights:
         known = ", ".join(PRETRAINED)
         raise BareflowError(f"There are no ImageNet weights for {name}, only for {known}.")
     advice = "Give a copy of that file with --init=FILE, or train without it with --init=scratch."
-    file = _download(PRETRAINED[name].repository, "model.safetensors", advice)
-    weights = _from_timm(_read(file)[0], PRETRAINED[name], file)
+    source = PRETRAINED[name]
+    file = _download(source.repository, source.revision, "model.safetensors", advice)
+    weights = _from_timm(_read(file)[0], source, file)
     return weights if head else _without_head(weights)
 
 
 def imagenet_classes() -> tuple[str, ...]:
-    file = _download("microsoft/resnet-50", "config.json", "It holds ImageNet's class names.")
+    advice = "It holds ImageNet's class names."
+    file = _download(CLASS_NAMES_REPOSITORY, CLASS_NAMES_REVISION, "config.json", advice)
     names = json.loads(file.read_bytes())["id2label"]
     return tuple(names[str(index)] for index in range(len(names)))
 
 
-def read_weights(file: Path, name: str) -> tuple[Weights, list[str] | None]:
-    """Starting weights for the network `name` from an export or from timm, and their classes."""
+def read_start(file: Path, name: str) -> tuple[Weights, list[str] | None, Preprocessing | None]:
+    """Starting weights for the network `name` from an export or from timm.
+
+    With them come their classes and the preprocessing that they were trained with, where known.
+    """
     tensors, metadata = _read(file)
     if "classes" in metadata:
-        return tensors, json.loads(metadata["classes"])
-    if name in PRETRAINED:
-        return _without_head(_from_timm(tensors, PRETRAINED[name], file)), None
-    return tensors, None
+        return tensors, json.loads(metadata["classes"]), stored_preprocessing(file)
+    if source := PRETRAINED.get(name):
+        return _without_head(_from_timm(tensors, source, file)), None, source.preprocessing
+    return tensors, None, None
+
+
+def read_weights(file: Path, name: str) -> tuple[Weights, list[str] | None]:
+    return read_start(file, name)[:2]
+
+
+def stored_preprocessing(file: Path) -> Preprocessing | None:
+    """What an export's weights were trained with, from its header alone. None for other files."""
+    with _opened(file) as opened:
+        metadata = opened.metadata() or {}
+    if not {"input_shape", "normalization"} <= metadata.keys():
+        return None
+    try:
+        if "image_format" in metadata:
+            image_format = ImageFormat(**json.loads(metadata["image_format"]))
+        else:  # Version 0.2.1 stored the shape alone.
+            image_format = ImageFormat(*json.loads(metadata["input_shape"]))
+        return Preprocessing(image_format, Normalization(**json.loads(metadata["normalization"])))
+    except (ValueError, TypeError) as error:
+        raise BareflowError(f"The preprocessing stored in {file} is damaged: {error}") from None
 
 
 def _read(file: Path) -> tuple[Weights, dict[str, str]]:
+    with _opened(file) as opened:
+        names = opened.keys()
+        return {name: opened.get_tensor(name) for name in names}, opened.metadata() or {}
+
+
+@contextmanager
+def _opened(file: Path) -> Iterator[Any]:
     try:
         with safetensors.safe_open(file, "numpy") as opened:
-            names = opened.keys()
-            return {name: opened.get_tensor(name) for name in names}, opened.metadata() or {}
+            yield opened
     except (safetensors.SafetensorError, OSError, TypeError) as error:
         raise BareflowError(f"{file} is not a whole safetensors file: {error}") from None
 
@@ -109,35 +105,51 @@ def _without_head(weights: Weights) -> Weights:
 def _from_timm(tensors: Mapping[str, np.ndarray], source: Pretrained, file: Path) -> Weights:
     # Batch counts are bookkeeping, and Inception's auxiliary head only served its first training.
     unused = {k for k in tensors if not re.search(r"num_batches_tracked$|^AuxLogits\.", k)}
-    weights = {}
-    for path, shape in L.sketch(
-        create(source.network, 1000), (source.size, source.size, 3)
-    ).items():
-        layer, _, variable = path.rpartition("/")
-        key = f"{source.published_name(layer)}.{TENSOR_NAMES[variable]}"
-        if key not in tensors:
-            raise BareflowError(f"{file} lacks the tensor {key}, which {source.network} needs.")
-        unused.remove(key)
-        tensor = tensors[key]
-        if tensor.ndim > 1:  # PyTorch's [out, in, rows, columns] to [rows, columns, in, out]
-            tensor = tf.transpose(tensor, [*range(2, tensor.ndim), 1, 0]).numpy()
-        # timm stores VGG's hidden dense layers as convolutions.
-        weights[path] = tensor.reshape(-1, tensor.shape[-1]) if len(shape) == 2 else tensor
+    net, weights = create(source.network, 1000), {}
+    L.sketch(net, source.preprocessing.image_format.shape)
+    for path, layer in L.walk(net):
+        for spec in layer.variable_specs:
+            key = f"{source.published_name(path)}.{_tensor_name(spec)}"
+            if key not in tensors:
+                raise BareflowError(f"{file} lacks the tensor {key}, which {source.network} needs.")
+            unused.remove(key)
+            is_kernel = spec.role is L.Role.KERNEL
+            weights[spec.path] = _our_kernel(tensors[key], spec) if is_kernel else tensors[key]
     if unused:
         raise BareflowError(f"{file} has the tensor {min(unused)}, which {source.network} lacks.")
     return weights
 
 
-def _download(repository: str, file: str, advice: str) -> Path:
+def _tensor_name(spec: VariableSpec) -> str:
+    if spec.role is L.Role.STATISTIC:
+        return STATISTIC_NAMES[spec.path.rpartition("/")[2]]
+    return "bias" if spec.role is L.Role.BIAS else "weight"
+
+
+def _our_kernel(tensor: np.ndarray, spec: VariableSpec) -> np.ndarray:
+    """PyTorch's [out, in, rows, columns] as [rows, columns, in, out]."""
+    if tensor.ndim < 2:  # Not a kernel at all: building the network names the wrong shape.
+        return tensor
+    kernel = tf.transpose(tensor, [*range(2, tensor.ndim), 1, 0]).numpy()
+    # timm stores VGG's hidden dense layers as convolutions.
+    return kernel.reshape(-1, kernel.shape[-1]) if len(spec.shape) == 2 else kernel
+
+
+def _download(repository: str, revision: str, file: str, advice: str) -> Path:
     import huggingface_hub  # Slow to import, and most runs need no download.
 
-    # The copy on disk comes first: a run must not change, or wait, because of the network.
-    if isinstance(cached := huggingface_hub.try_to_load_from_cache(repository, file), str):
-        return Path(cached)
+    def cached(revision: str) -> Path | None:
+        found = huggingface_hub.try_to_load_from_cache(repository, file, revision=revision)
+        return Path(found) if isinstance(found, str) else None
+
+    # The copy on disk comes first: a run must not wait because of the network.
+    if pinned := cached(revision):
+        return pinned
     try:
-        return Path(huggingface_hub.hf_hub_download(repository, file))
+        return Path(huggingface_hub.hf_hub_download(repository, file, revision=revision))
     except Exception as error:  # The client lets its transport's many error types through.
-        raise BareflowError(
-            f"Could not download {file} from huggingface.co/{repository} "
-            f"({type(error).__name__}). {advice}"
-        ) from error
+        problem = f"Could not download {file} from huggingface.co/{repository}"
+        if other := cached("main"):
+            log.warning("%s, so the copy of another revision is used: %s", problem, other)
+            return other
+        raise BareflowError(f"{problem} ({type(error).__name__}). {advice}") from error

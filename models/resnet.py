@@ -1,9 +1,11 @@
 """ResNet (He et al., 2015): each block learns what to add to its input."""
 
 import re
+from functools import partial
 
 from .. import layers as L
 from ..layers.initializers import he_normal
+from .architecture import PRETRAINED_SIDES, Architecture, Pretrained
 
 BLOCKS = {18: (2, 2, 2, 2), 50: (3, 4, 6, 3)}
 
@@ -55,3 +57,17 @@ def _normalized(width: int, size: int, stride: int) -> list[L.Layer]:
     padding = "SAME" if stride == 1 or size == 1 else size // 2
     convolution = L.Conv2D(width, size, stride, padding, bias=False, initializer=he_normal)
     return [convolution, L.BatchNorm(momentum=0.9, epsilon=1e-5)]
+
+
+def _architecture(depth: int, revision: str) -> Architecture:
+    name = f"resnet{depth}"
+    weights = Pretrained(
+        name, f"timm/{name}.a1_in1k", revision, "Apache-2.0", published_name, crop_fraction=0.95
+    )
+    return Architecture(name, partial(resnet, depth), weights, "transfer", PRETRAINED_SIDES)
+
+
+ARCHITECTURES = [
+    _architecture(18, revision="491b427b45c94c7fb0e78b5474cc919aff584bbf"),
+    _architecture(50, revision="767268603ca0cb0bfe326fa87277f19c419566ef"),
+]

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 
 from .. import layers as L
 from ..layers.initializers import glorot_uniform, truncated_normal, uniform
+from .architecture import Architecture
 
 
 def mnist_cnn(classes: int) -> L.Layer:
@@ -56,3 +57,10 @@ def with_relus(layers: Iterable[L.Layer]) -> list[L.Layer]:
 
 def _head(*widths: int, classes: int) -> L.Layer:
     return L.Sequential(L.Flatten(), *with_relus(map(L.Dense, widths)), L.Dense(classes))
+
+
+ARCHITECTURES = [
+    Architecture("mnist_cnn", mnist_cnn),
+    Architecture("cifar10_vgg", cifar10_vgg),
+    Architecture("mnist_vgg", mnist_vgg),
+]

@@ -1,7 +1,10 @@
 """VGG (Simonyan and Zisserman, 2014): stacks of 3×3 convolutions, each stack ending in a pool."""
 
+from functools import partial
+
 from .. import layers as L
 from ..layers.initializers import he_normal
+from .architecture import PRETRAINED_SIDES, Architecture, Pretrained
 from .small import with_relus
 
 WIDTHS = (64, 128, 256, 512, 512)
@@ -52,3 +55,20 @@ def dogs_vs_cats_vgg16(classes: int) -> L.Layer:
     hidden = [*normalized(L.Dense(512)), *normalized(L.Dense(512))]
     head = L.Sequential(L.Dropout(0.5), L.Flatten(), *hidden, L.Dropout(0.5), L.Dense(classes))
     return L.Sequential(backbone=L.Sequential(**blocks), head=head)
+
+
+_WEIGHTS = Pretrained(
+    "vgg16",
+    "timm/vgg16.tv_in1k",
+    revision="b8d8aa2dd860af9233c8c67385a8097fd6c35d3f",
+    licence="BSD-3-Clause",
+    published_name=partial(published_name, 16),
+    interpolation="bilinear",
+)
+ARCHITECTURES = [
+    Architecture("vgg11", partial(vgg, 11)),
+    Architecture("vgg13", partial(vgg, 13)),
+    Architecture("vgg16", partial(vgg, 16), _WEIGHTS, "transfer", PRETRAINED_SIDES),
+    Architecture("vgg19", partial(vgg, 19)),
+    Architecture("dogs_vs_cats_vgg16", dogs_vs_cats_vgg16),
+]

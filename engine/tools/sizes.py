@@ -33,6 +33,6 @@ def summarize_layer(layer: L.Layer) -> LayerSummary:
         type(layer).__name__,
         layer.output_shape,
         parameters=sum(size for size, _ in sizes),
-        multiply_adds=positions * sum(size for size, spec in sizes if len(spec.shape) > 1),
+        multiply_adds=positions * sum(size for size, spec in sizes if spec.role is L.Role.KERNEL),
         trainable_parameters=0 if layer.frozen else sum(n for n, spec in sizes if spec.trainable),
     )

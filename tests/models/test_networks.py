@@ -102,14 +102,14 @@ def test_a_weights_file_must_match_tensor_for_tensor(tmp_path):
     file = tmp_path / "weights.safetensors"
     safetensors.numpy.save_file(tensors | {"stray": np.zeros(1)}, file)
     with pytest.raises(BareflowError, match="has the tensor stray"):
-        models.read_weights(file, "resnet18")
+        models.read_start(file, "resnet18")
     del tensors["layer2.0.bn1.bias"]
     safetensors.numpy.save_file(tensors, file)
     with pytest.raises(BareflowError, match=r"lacks the tensor layer2\.0\.bn1\.bias"):
-        models.read_weights(file, "resnet18")
+        models.read_start(file, "resnet18")
     file.write_bytes(file.read_bytes()[:-9])
     with pytest.raises(BareflowError, match="not a whole safetensors file"):
-        models.read_weights(file, "resnet18")
+        models.read_start(file, "resnet18")
 
 
 @pytest.mark.parametrize(
