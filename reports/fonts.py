@@ -45,7 +45,8 @@ def _search(missing: frozenset[str]) -> FontChoice:
         log.warning(
             "No installed font has %s, so confusion.png numbers those classes and report.html "
             "names them. Install one: on Debian or Ubuntu, apt install fonts-noto-cjk for "
-            "Chinese, Japanese and Korean, fonts-noto-core for most others, fonts-symbola for emoji.",
+            "Chinese, Japanese and Korean, fonts-noto-core for most other scripts, or "
+            "fonts-symbola for emoji.",
             " ".join(sorted(missing)[:5]),
         )
     return FontChoice(families, missing)
