@@ -1,19 +1,39 @@
-"""Small runs, and ways to start the real binaries and compare what they leave behind."""
+"""Small runs, ways to run the binaries, and ways to compare what they leave behind.
 
+Take the cheapest way that shows what is being tested:
+`call` runs a binary in this process;
+`fork` gives it a process, for signals, locks and devices, with the imports already done;
+`start` and `run` start Python anew, for what happens as a process begins and ends.
+"""
+
+import contextlib
+import io
+import logging
+import multiprocessing
+import os
+import runpy
+import signal
 import subprocess
 import sys
+import tempfile
 import time
 from pathlib import Path
+from unittest import mock
 
 import networks
 import numpy as np
 import tensorflow as tf
+from absl.flags import FLAGS
 from PIL import Image
 
 from bareflow import datasets, engine
 
 ROOT = Path(__file__).parent.parent
 NOISY, PLAIN = f"{networks.__file__}:noisy", f"{networks.__file__}:plain"
+
+# The server runs no op, so each child still chooses its own threads and devices.
+FORKS = multiprocessing.get_context("forkserver")
+FORKS.set_forkserver_preload(["bareflow", "tensorflow", "bareflow.jobs"])
 
 
 def stripes(count, side=12, classes=3, seed=0):
@@ -49,6 +69,109 @@ def write_photos(folder, count=36, side=16, names=("red", "green", "blue")):
     return folder
 
 
+def call(name, *flags, status=0, cwd=".", env=None):
+    """Like `run`, in this process. It misses what native code prints, and what imports read."""
+    out, err = io.StringIO(), io.StringIO()
+    with (
+        contextlib.chdir(cwd),
+        mock.patch.dict(os.environ, env or {}, clear=env is not None),
+        contextlib.redirect_stdout(out),
+        contextlib.redirect_stderr(err),
+        _own_flags(),
+        _own_logging(),
+    ):
+        try:
+            _main(name, flags)
+        except SystemExit as end:
+            assert (end.code or 0) == status, err.getvalue()
+        else:
+            raise AssertionError(f"{name} ended without a status")
+    return subprocess.CompletedProcess([name, *flags], status, out.getvalue(), err.getvalue())
+
+
+def _main(name, flags):
+    with mock.patch.object(sys, "argv", [name, *map(str, flags)]):
+        runpy.run_module(f"bareflow.bin.{name}", run_name="__main__", alter_sys=True)
+
+
+@contextlib.contextmanager
+def _own_flags():
+    """absl has one set of flags for a process, so a binary's must go before the next defines its."""
+    before = set(FLAGS)
+    try:
+        yield
+    finally:
+        for name in set(FLAGS) - before:
+            delattr(FLAGS, name)
+
+
+@contextlib.contextmanager
+def _own_logging():
+    names = ("", "bareflow", "absl", "tensorflow", "tf2onnx", "huggingface_hub")
+    with contextlib.ExitStack() as stack:
+        for logger in map(logging.getLogger, names):
+            stack.callback(logger.setLevel, logger.level)
+            kept = {"propagate": logger.propagate, "disabled": logger.disabled}
+            stack.enter_context(mock.patch.multiple(logger, handlers=[], **kept))
+        yield
+
+
+def fork(name, *flags, cwd=".", env=None, prepare=None):
+    """Like `start`. `prepare` runs first in the child, and must be something that pickles."""
+    return _Forked(name, flags, Path(cwd).resolve(), dict(env or os.environ), prepare)
+
+
+class _Forked:
+    """As much of `subprocess.Popen` as the tests use."""
+
+    def __init__(self, name, flags, cwd, env, prepare):
+        self.args, self._folder = [name, *flags], tempfile.TemporaryDirectory()
+        self._outputs = [Path(self._folder.name, stream) for stream in ("out", "err")]
+        for file in self._outputs:
+            file.touch()
+        arguments = (name, flags, cwd, env, prepare, self._outputs)
+        self._process = FORKS.Process(target=_child, args=arguments)
+        with mock.patch.dict(os.environ, TF_CPP_MIN_LOG_LEVEL="3"):  # As `launch` would have.
+            self._process.start()
+        self.pid = self._process.pid
+
+    @property
+    def returncode(self):
+        return self._process.exitcode
+
+    def poll(self):
+        return self.returncode
+
+    def wait(self, timeout=None):
+        self._process.join(timeout)
+        if self.returncode is None:
+            raise subprocess.TimeoutExpired(self.args, timeout)
+        return self.returncode
+
+    def communicate(self, timeout=None):
+        self.wait(timeout)
+        return [file.read_text() for file in self._outputs]
+
+    def send_signal(self, number):
+        if self.returncode is None:
+            with contextlib.suppress(ProcessLookupError):
+                os.kill(self.pid, number)
+
+    def kill(self):
+        self.send_signal(signal.SIGKILL)
+
+
+def _child(name, flags, cwd, env, prepare, outputs):
+    for descriptor, file in enumerate(outputs, 1):
+        os.dup2(os.open(file, os.O_WRONLY | os.O_APPEND), descriptor)
+    os.chdir(cwd)
+    os.environ.clear()
+    os.environ.update(env)
+    if prepare:
+        prepare()
+    _main(name, flags)
+
+
 def command(name, *flags):
     return [sys.executable, "-m", f"bareflow.bin.{name}", *map(str, flags)]
 
@@ -74,7 +197,9 @@ def run(name, *flags, status=0, **options):
 def wait_for(process, condition):
     deadline = time.monotonic() + 120
     while not condition():
-        assert process.poll() is None and time.monotonic() < deadline, process.communicate()
+        if time.monotonic() > deadline:
+            process.kill()
+        assert process.poll() is None, process.communicate()
         time.sleep(0.002)
 
 
