@@ -13,6 +13,9 @@ from .schedules import Constant, Schedule
 
 Slots = Mapping[str, tf.Variable]
 
+ADAM_STEP_SIZE = 0.2
+"""The usual root mean square of one of Adam's steps, as a share of the learning rate."""
+
 
 class Update(NamedTuple):
     variable: tf.Variable
@@ -98,10 +101,15 @@ class AdamW(Adam):
 
 @dataclass(frozen=True)
 class Muon(Optimizer):
-    """Moves each convolution kernel along its momentum with all singular values set near 1.
+    """Moves kernels along their momentum with all singular values set near 1. It has two forms.
 
-    Kernels are also held at norm √outputs, so each needs a batch norm after it. Dense kernels and
-    vectors take Nesterov SGD, at `dense_rate` and `vector_rate` times the learning rate.
+    The default suits `fast_cnn` and `long_cnn` only. Convolution kernels are held at norm √outputs,
+    so each needs a batch norm after it. Dense kernels and vectors take Nesterov SGD, at
+    `dense_rate` and `vector_rate` times the learning rate.
+
+    With `adam_rate` it suits any network, at Adam's learning rates. Every kernel but the last takes
+    a step of about the size of Adam's, and keeps no norm. The last kernel, which is the output
+    layer's, and all else take Adam, at `adam_rate` times the learning rate.
     """
 
     learning_rate: float | Schedule = 0.14
@@ -110,26 +118,48 @@ class Muon(Optimizer):
     sgd_momentum: float = 0.85
     dense_rate: float = 2000.0
     vector_rate: float = 100.0
+    adam_rate: float | None = None
+
+    def create_slots(self, variable: tf.Variable) -> Slots:
+        if self.adam_rate is None:
+            return super().create_slots(variable)
+        return Adam().create_slots(variable)
 
     def apply(self, updates: Sequence[Update], rate: tf.Tensor, t: tf.Tensor) -> None:
+        if self.adam_rate is None:
+            self._apply_with_held_norms(updates, rate, t)
+            return
+        hidden = [update for update in updates if is_kernel(update.variable)][:-1]
+        for kernel, gradient, slots in hidden:
+            direction = self._direction(gradient, slots["m"])
+            # An orthogonal matrix's entries have a root mean square of 1 / √(its longer side).
+            longer_side = max(math.prod(kernel.shape[:-1]), kernel.shape[-1])
+            size = ADAM_STEP_SIZE * math.sqrt(longer_side)
+            kernel.assign_sub(rate * size * direction, read_value=False)
+        moved = {id(update.variable) for update in hidden}
+        rest = [update for update in updates if id(update.variable) not in moved]
+        Adam().apply(rest, self.adam_rate * rate, t)
+
+    def _apply_with_held_norms(
+        self, updates: Sequence[Update], rate: tf.Tensor, t: tf.Tensor
+    ) -> None:
         sgd = SGD(momentum=self.sgd_momentum, nesterov=True)
         for update in updates:
-            if is_kernel(update.variable) and update.variable.shape.rank == 4:
-                self._move_kernel(*update, rate)
+            variable, gradient, slots = update
+            if is_kernel(variable) and variable.shape.rank == 4:
+                direction = self._direction(gradient, slots["velocity"])
+                rescaled = math.sqrt(variable.shape[-1]) * tf.math.l2_normalize(variable)
+                variable.assign(rescaled - rate * direction, read_value=False)
             else:
-                factor = self.dense_rate if is_kernel(update.variable) else self.vector_rate
+                factor = self.dense_rate if is_kernel(variable) else self.vector_rate
                 sgd.apply([update], factor * rate, t)
 
-    def _move_kernel(
-        self, kernel: tf.Variable, gradient: tf.Tensor, slots: Slots, rate: tf.Tensor
-    ) -> None:
-        velocity = self.momentum * slots["velocity"] + gradient
-        slots["velocity"].assign(velocity, read_value=False)
-        outputs = kernel.shape[-1]
-        direction = tf.reshape(gradient + self.momentum * velocity, [-1, outputs])
-        direction = tf.reshape(orthogonalize(direction, self.iterations), kernel.shape)
-        rescaled = math.sqrt(outputs) * tf.math.l2_normalize(kernel)
-        kernel.assign(rescaled - rate * direction, read_value=False)
+    def _direction(self, gradient: tf.Tensor, slot: tf.Variable) -> tf.Tensor:
+        """Nesterov's momentum, orthogonalised as a matrix [inputs, outputs]."""
+        velocity = self.momentum * slot + gradient
+        slot.assign(velocity, read_value=False)
+        matrix = tf.reshape(gradient + self.momentum * velocity, [-1, slot.shape[-1]])
+        return tf.reshape(orthogonalize(matrix, self.iterations), slot.shape)
 
 
 def orthogonalize(matrix: tf.Tensor, iterations: int) -> tf.Tensor:
@@ -160,3 +190,10 @@ def _zeros_like(variable: tf.Variable, *names: str) -> Slots:
 
 
 OPTIMIZERS = {"adam": Adam, "adamw": AdamW, "sgd": SGD, "muon": Muon}
+STARTING_POINTS: dict[str, tuple[float, dict]] = {
+    "adam": (1e-3, {}),
+    "adamw": (1e-3, {}),
+    "sgd": (0.01, {}),
+    "muon": (2e-3, {"momentum": 0.9, "adam_rate": 0.5}),
+}
+"""For each optimiser, a learning rate and options that are safe on any network."""

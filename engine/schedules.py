@@ -13,9 +13,10 @@ class Constant:
 
     def __call__(self, step: int, total_steps: int) -> float:
         """The rate for the update that follows `step` earlier ones."""
-        if step < self.warmup_steps:
-            return self.rate * (step + 1) / self.warmup_steps
-        return self.rate * self.share(step - self.warmup_steps, total_steps - self.warmup_steps)
+        steps = max(total_steps - self.warmup_steps, 1)
+        if step < self.warmup_steps:  # The climb ends at the rate that the schedule starts from.
+            return self.rate * self.share(0, steps) * (step + 1) / self.warmup_steps
+        return self.rate * self.share(step - self.warmup_steps, steps)
 
     def share(self, step: int, steps: int) -> float:
         return 1.0
