@@ -12,34 +12,59 @@ import safetensors.numpy
 import tensorflow as tf
 
 from ..engine.classifier import Classifier
+from ..engine.store.own_files import refuse_run_file
 from ..engine.weights import weights_of
 from ..errors import BareflowError
 from ..files import sync
 from ..layers.speedups.rewrites import speed_up
+from ..preprocessing import ImageFormat
+from .earlier_exports import holds_only_a_saved_model, is_export_file
 
 ONNX_OPSET = 18
 
 
-def export(classifier: Classifier, format: str, output: Path, overwrite: bool = False) -> None:
+def export(
+    classifier: Classifier,
+    image_format: ImageFormat,
+    format: str,
+    output: Path,
+    overwrite: bool = False,
+) -> None:
     """Write `output` whole, or not at all."""
     if format not in WRITERS:
         raise BareflowError(f"The format is one of {', '.join(WRITERS)}, not {format!r}.")
-    if output.is_dir() and not (format == "saved_model" and (output / "saved_model.pb").exists()):
-        raise BareflowError(f"{output} is a folder, and is left alone. Give --output a new name.")
-    if output.exists() and not overwrite:
-        raise BareflowError(f"{output} exists. Give --output a new name, or add --overwrite.")
-    output.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix=".bareflow-", dir=output.parent.resolve()) as folder:
+    refuse_run_file(output)
+    # With no `..` left, the path that is checked is the one that is written.
+    target = (
+        output.resolve() if output.name in ("", "..") else output.parent.resolve() / output.name
+    )
+    _check_may_write(target, format, overwrite)
+    target.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(prefix=".bareflow-", dir=target.parent) as folder:
         partial = Path(folder, "model")
         try:
-            WRITERS[format](classifier, partial)
+            WRITERS[format](classifier, image_format, partial)
         except (tf.errors.OpError, safetensors.SafetensorError) as error:
             raise BareflowError(f"Could not write {output}: {error}") from error
         for path in (partial, *partial.rglob("*")):
             sync(path)
-        if output.exists() and partial.is_dir():  # A folder cannot be renamed over another.
-            output.rename(Path(folder, "old"))
-        partial.replace(output)
+        if target.exists() and partial.is_dir():  # A folder cannot be renamed over another.
+            target.rename(Path(folder, "old"))
+        partial.replace(target)
+
+
+def _check_may_write(path: Path, format: str, overwrite: bool) -> None:
+    if not os.path.lexists(path):
+        return
+    if path.is_dir():
+        if format != "saved_model" or not holds_only_a_saved_model(path):
+            raise BareflowError(f"{path} is a folder, and is left alone. Give --output a new name.")
+    elif not is_export_file(path):
+        raise BareflowError(
+            f"{path} is not an export, and is left alone. Give --output a new name."
+        )
+    if not overwrite:
+        raise BareflowError(f"{path} exists. Give --output a new name, or add --overwrite.")
 
 
 def _serving_function(
@@ -54,8 +79,12 @@ def _serving_function(
     return tf.function(serve, input_signature=[images], autograph=False)
 
 
-def _metadata(classifier: Classifier) -> dict[str, str]:
-    values = {"classes": classifier.classes, "input_shape": classifier.net.input_shape}
+def _metadata(classifier: Classifier, image_format: ImageFormat) -> dict[str, str]:
+    values = {
+        "classes": classifier.classes,
+        "input_shape": classifier.net.input_shape,
+        "image_format": asdict(image_format),
+    }
     return {name: json.dumps(value) for name, value in values.items()}
 
 
@@ -66,26 +95,27 @@ def _module(classifier: Classifier) -> tf.Module:
     return module
 
 
-def _saved_model(classifier: Classifier, path: Path) -> None:
+def _saved_model(classifier: Classifier, image_format: ImageFormat, path: Path) -> None:
     module = _module(classifier)
     module.classes = tf.Variable(
         [os.fsencode(name) for name in classifier.classes], trainable=False
     )
     module.input_shape = tf.Variable(classifier.net.input_shape, trainable=False)
+    module.image_format = tf.Variable(json.dumps(asdict(image_format)), trainable=False)
     tf.saved_model.save(module, str(path), signatures={"serving_default": module.serve})
 
 
-def _tflite(classifier: Classifier, path: Path) -> None:
+def _tflite(classifier: Classifier, image_format: ImageFormat, path: Path) -> None:
     module = _module(classifier)
     functions = [module.serve.get_concrete_function()]
     path.write_bytes(tf.lite.TFLiteConverter.from_concrete_functions(functions, module).convert())
     # A zip archive appended to the model is how LiteRT's own tools attach label files.
     with zipfile.ZipFile(path, "a") as archive:
-        for name, value in _metadata(classifier).items():
+        for name, value in _metadata(classifier, image_format).items():
             archive.writestr(f"{name}.json", value)
 
 
-def _onnx(classifier: Classifier, path: Path) -> None:
+def _onnx(classifier: Classifier, image_format: ImageFormat, path: Path) -> None:
     try:
         import onnx
         import tf2onnx
@@ -94,17 +124,17 @@ def _onnx(classifier: Classifier, path: Path) -> None:
     # The converter takes values that were worked out ahead for inputs. It folds variables itself.
     serve = _serving_function(classifier, fixed=False)
     model, _ = tf2onnx.convert.from_function(serve, serve.input_signature, opset=ONNX_OPSET)
-    onnx.helper.set_model_props(model, _metadata(classifier))
+    onnx.helper.set_model_props(model, _metadata(classifier, image_format))
     path.write_bytes(model.SerializeToString())
 
 
-def _safetensors(classifier: Classifier, path: Path) -> None:
+def _safetensors(classifier: Classifier, image_format: ImageFormat, path: Path) -> None:
     normalization = json.dumps(asdict(classifier.normalization))
-    metadata = _metadata(classifier) | {"normalization": normalization}
+    metadata = _metadata(classifier, image_format) | {"normalization": normalization}
     path.write_bytes(safetensors.numpy.save(weights_of(classifier.net), metadata))
 
 
-WRITERS: dict[str, Callable[[Classifier, Path], None]] = {
+WRITERS: dict[str, Callable[[Classifier, ImageFormat, Path], None]] = {
     "saved_model": _saved_model,
     "tflite": _tflite,
     "onnx": _onnx,

@@ -15,8 +15,8 @@ from ..engine.store.record import Record
 from ..errors import BareflowError
 from ..reports import console
 from .exporting import export
+from .given_images import Image, each_image, pixels_of
 
-Image = str | os.PathLike[str] | np.ndarray
 Item = TypeVar("Item")
 
 
@@ -48,19 +48,16 @@ class Model:
     def classes(self) -> tuple[str, ...]:
         return self.classifier.classes
 
-    def predict(self, images: Iterable[Image], flip: bool = False) -> list[Prediction]:
-        """One prediction for each file, or uint8 array [h, w] or [h, w, channels] of any size."""
-        if isinstance(images, str | os.PathLike):
-            images = [images]
-        elif isinstance(images, np.ndarray) and images.ndim < 4 and images.shape[-1] <= 4:
-            images = [images]  # One picture, whose rows must not be taken for pictures.
+    def predict(self, images: Image | Iterable[Image], flip: bool = False) -> list[Prediction]:
+        """One prediction for each image, given alone or with others, of any size.
 
-        def prepare(image: Image) -> np.ndarray:
-            if isinstance(image, np.ndarray):
-                return datasets.conform(image, self.image_format)
-            return datasets.read_image(image, self.image_format)
-
-        batches = one_ahead(lambda batch: list(map(prepare, batch)), self._batches(images))
+        An image is a path, a file's bytes, a Pillow image, or a uint8 array [h, w] or
+        [h, w, 1 to 4 channels]. An array [n, h, w] or [n, h, w, channels] is n images.
+        """
+        batches = one_ahead(
+            lambda batch: [pixels_of(image, self.image_format) for image in batch],
+            self._batches(each_image(images, self.image_format)),
+        )
         return [prediction for batch in batches for prediction in self._predict(batch, flip)]
 
     def predict_files(
@@ -92,7 +89,7 @@ class Model:
 
     def export(self, format: str, output: str | os.PathLike[str], overwrite: bool = False) -> None:
         """`format` is saved_model, tflite, onnx or safetensors."""
-        export(self.classifier, format, Path(output).expanduser(), overwrite)
+        export(self.classifier, self.image_format, format, Path(output).expanduser(), overwrite)
 
     def _own_split(
         self, moved: str | os.PathLike[str] | None, name: str | None

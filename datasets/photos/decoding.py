@@ -6,10 +6,12 @@ import os
 import stat
 import warnings
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
 from PIL import ExifTags, Image, UnidentifiedImageError
+from PIL.JpegImagePlugin import JpegImageFile
 
 from ...errors import BareflowError
 from ...preprocessing import ImageFormat
@@ -71,18 +73,39 @@ def decode(content: bytes, image_format: ImageFormat) -> np.ndarray:
     if not content:
         raise BareflowError("the file is empty")
     _prepare_pillow()
-    try:
-        picture: Image.Image = Image.open(io.BytesIO(content), formats=_FORMATS)
+    with _naming_the_fault():
+        picture = Image.open(io.BytesIO(content), formats=_FORMATS)
         if image_format.crop_fraction is None:
             # A large JPEG decodes much faster at 1/2, 1/4 or 1/8 size. Enough is kept for the
             # antialiased resize to have the last word.
             side = max(320, max(image_format.height, image_format.width) * 3 // 2)
             if min(picture.size) >= 2 * side:
                 picture.draft(None, (side, side))
-        picture.load()
-        if (turn := _UPRIGHT.get(_orientation(picture))) is not None:
-            picture = picture.transpose(turn)
-        return conform_picture(picture, image_format)
+        return conform_picture(_upright(picture), image_format)
+
+
+def decode_picture(picture: Image.Image, image_format: ImageFormat) -> np.ndarray:
+    """What `decode` gives for the file that the caller opened. `picture` keeps its pixels."""
+    with _naming_the_fault():
+        if isinstance(picture, JpegImageFile) and picture.tile and picture.tell() == 0:
+            # Not loaded yet. Decoding at a smaller size would shrink the caller's own picture.
+            if picture.fp is None:
+                raise BareflowError("its file was closed before its pixels were loaded")
+            picture.fp.seek(0)
+            return decode(picture.fp.read(), image_format)
+        return conform_picture(_upright(picture), image_format)
+
+
+def _upright(picture: Image.Image) -> Image.Image:
+    picture.load()
+    turn = _UPRIGHT.get(_orientation(picture))
+    return picture if turn is None else picture.transpose(turn)
+
+
+@contextmanager
+def _naming_the_fault() -> Iterator[None]:
+    try:
+        yield
     except (BareflowError, MemoryError):
         raise
     except Image.DecompressionBombError:
