@@ -4,6 +4,7 @@ import hashlib
 import http.server
 import json
 import shutil
+import socket
 import struct
 import subprocess
 import sys
@@ -210,6 +211,23 @@ def test_only_a_terminal_shows_a_downloads_progress(files, publish, monkeypatch,
     out, err = capsys.readouterr()
     size = f"{archive.stat().st_size / 1000:.1f}"
     assert (f"{size}/{size} kB" in err, out) == (terminal, "")
+
+
+def test_a_killed_download_leaves_nothing_behind(files, publish, cache):
+    publish("cifar10", files / "cifar/cifar.tar.gz")
+    folder = cache / "downloads/cifar10"
+    folder.mkdir(parents=True)
+    (folder / "tmpa1b2c3").write_bytes(b"half a file")
+    assert downloads.fetch("cifar10") == list(folder.iterdir())
+
+
+def test_a_silent_server_is_given_up_on(publish, monkeypatch):
+    monkeypatch.setattr("pooch.downloaders.DEFAULT_TIMEOUT", 0.05)
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        address = f"http://127.0.0.1:{silent.getsockname()[1]}/"
+        downloads.DOWNLOADS["cifar10"] = downloads.Download(address, {"a.tar.gz": "0" * 64})
+        with pytest.raises(BareflowError, match="no connection"):
+            downloads.fetch("cifar10")
 
 
 def test_failed_downloads_say_what_to_put_where(files, publish, cache):

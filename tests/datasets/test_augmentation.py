@@ -35,6 +35,14 @@ def test_shifts_and_flips_move_whole_pixels_and_repeat_the_edge():
     assert {image.tobytes() for image in images} == expected
 
 
+def test_zoom_scales_each_axis_apart_and_blends_pixels():
+    square = np.pad(np.full((20, 20), 255, np.uint8), 10)
+    warped = copies(square, zoom=0.2).training_inputs(ALL, seed=0, epoch=0)[..., 0]
+    widths, heights = warped[:, 20].sum(1), warped[:, :, 20].sum(1)
+    assert abs(np.corrcoef(widths, heights)[0, 1]) < 0.2
+    assert len(np.unique(warped)) > 20
+
+
 def test_alternating_flips_show_each_side_in_turn():
     data = copies(NOISE, flip="alternating")
     first, second = (data.training_inputs(ALL, seed=3, epoch=epoch) for epoch in (4, 5))

@@ -11,6 +11,7 @@ import pytest
 from PIL import Image
 
 from bareflow.datasets import ImageFormat, Skipped, conform, find_images, read_image, read_images
+from bareflow.datasets.photos import decoding
 from bareflow.errors import BareflowError
 
 FORMAT = ImageFormat(48, 64, 3)
@@ -58,6 +59,7 @@ def test_orientation(tmp_path, kind, orientation):
     exif[0x0112] = orientation
     save(Image.fromarray(stored[orientation - 1]), tmp_path / "a", kind, exif=exif.tobytes())
     assert distance(read_image(tmp_path / "a", FORMAT), PICTURE) < 6
+    assert decoding.read_header(tmp_path / "a") == (48, 64, False)
 
 
 def test_heic_is_read_without_the_encoders_package(tmp_path):
@@ -89,7 +91,8 @@ def test_grey_and_colour_convert_both_ways(tmp_path):
 @pytest.mark.parametrize("suffix", ["png", "tiff"])
 def test_sixteen_bits_are_scaled(tmp_path, channels, suffix):
     pixels = PICTURE[..., :channels]
-    cv2.imwrite(str(tmp_path / f"a.{suffix}"), pixels[..., ::-1].astype(np.uint16) * 257)
+    # The 20 rounds away, and makes a value's low byte differ from its high one.
+    cv2.imwrite(str(tmp_path / f"a.{suffix}"), pixels[..., ::-1].astype(np.uint16) * 257 + 20)
     assert distance(read_image(tmp_path / f"a.{suffix}", FORMAT), pixels) == 0
 
 
@@ -140,6 +143,21 @@ def test_reduced_decoding_stays_close_to_full_decoding(tmp_path):
     Image.fromarray(PICTURE).resize((1603, 1301)).save(tmp_path / "a.jpg")
     full = conform(cv2.imread(str(tmp_path / "a.jpg"))[..., ::-1], FORMAT)
     assert distance(read_image(tmp_path / "a.jpg", FORMAT), full) < 1
+
+
+@pytest.mark.parametrize(("side", "decoded"), [(48, 400), (300, 800), (600, 1600)])
+def test_a_large_jpeg_is_decoded_smaller_but_with_detail_to_spare(
+    tmp_path, monkeypatch, side, decoded
+):
+    Image.new("L", (1600, 1600)).save(tmp_path / "a.jpg")
+    monkeypatch.setattr(decoding, "conform_picture", lambda picture, _: picture.size)
+    assert read_image(tmp_path / "a.jpg", ImageFormat(side, side, 1)) == (decoded, decoded)
+
+
+def test_other_kinds_that_pillow_knows_are_refused(tmp_path):
+    Image.fromarray(PICTURE).save(tmp_path / "a.jpg", "PCX")
+    with pytest.raises(BareflowError, match="known kind"):
+        read_image(tmp_path / "a.jpg", FORMAT)
 
 
 def test_a_thin_strip_is_cropped_at_its_centre():

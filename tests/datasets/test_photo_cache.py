@@ -61,6 +61,23 @@ def test_only_what_changed_is_decoded_again(pets, make_photos, cache, monkeypatc
     np.testing.assert_array_equal(first.train.inputs[:], pixels)
 
 
+def test_rows_of_removed_photos_are_dropped(pets, make_photos, cache):
+    load(pets)
+    (entry,) = entries(cache)
+    before = entry.stat().st_size
+    for path in list(pets.glob("*/[1-9].png")):
+        path.unlink()
+    make_photos(["dog/new.png"])
+    checked_load(pets)
+    assert entry.stat().st_size < before / 4
+
+
+def test_formats_of_one_size_do_not_share_pixels(pets, cache):
+    for image_format in FORMAT, ImageFormat(8, 8, 3, 0.5):
+        train = load(pets, image_format=image_format).train
+        np.testing.assert_array_equal(train.inputs[:][0], read_image(train.paths[0], image_format))
+
+
 @pytest.mark.parametrize("step", ["decode", "_write_index", "sync"])
 def test_a_kill_leaves_nothing_behind(pets, make_photos, cache, step):
     load(pets)

@@ -71,6 +71,11 @@ def test_copies_stay_together_and_every_class_trains(rows, seed):
     assert len(set(data.train.labels)) == len(set(labels))
 
 
+def test_a_class_of_two_keeps_one_for_training():
+    data = from_arrays(numbered([0, 0, 1, 1]), rule=SplitRule(validation=0.2, test=0.2))
+    assert counts(data) == [[1, 1], None, [1, 1]]
+
+
 def test_the_fingerprint_sees_pixels_labels_names_order_and_split():
     images, labels = pair = numbered([0, 1] * 10)
     variants = [

@@ -1,12 +1,15 @@
+import io
+
 import matplotlib
 import numpy as np
 import pytest
 from matplotlib.colors import to_rgb
+from PIL import Image
 
-from bareflow.reports import curves, pictures
-from bareflow.reports.canvas import GREY
+from bareflow.reports import confusion, curves, pictures
+from bareflow.reports.canvas import BLUE, GREY, ORANGE
 from bareflow.reports.confusion import Cell, draw_confusion
-from bareflow.reports.text import shorten, visible
+from bareflow.reports.text import shorten, spreadsheet_text, visible
 
 # Matplotlib warns whenever it draws an empty box for a character.
 pytestmark = pytest.mark.filterwarnings("error")
@@ -19,6 +22,12 @@ def where(picture, colour):
 def test_visible_escapes_only_what_has_no_shape():
     assert visible("猫  <é> $\\ 'a' \"b\"") == "猫  <é> $\\ 'a' \"b\""
     assert visible("a\udcff\n\x00\u202eb") == r"a\udcff\n\x00\u202eb"
+
+
+def test_only_what_a_spreadsheet_would_run_gets_an_apostrophe():
+    for text in "=1+1", " +1", "-1", "@a", "\ta", "\ra":
+        assert spreadsheet_text(text) == f"'{text}"
+    assert spreadsheet_text("a=1") == "a=1"
 
 
 def test_shorten_keeps_both_ends():
@@ -42,9 +51,9 @@ def test_users_matplotlib_settings_neither_count_nor_change(make_report):
 
 @pytest.mark.parametrize("count", [3, 200, 2000])
 def test_one_mistake_shows_in_the_true_row_and_predicted_column(scores_of, count):
-    confusion = 999 * np.eye(count, dtype=int)
-    confusion[count // 4, 3 * count // 4] = 1
-    picture = draw_confusion(scores_of(confusion), [str(index) for index in range(count)])
+    matrix = 999 * np.eye(count, dtype=int)
+    matrix[count // 4, 3 * count // 4] = 1
+    picture = draw_confusion(scores_of(matrix), [str(index) for index in range(count)])
     diagonal = np.argwhere(where(picture, Cell(0, 0, 999, 1.0).colour)).mean(axis=0)
     row, column = np.argwhere(where(picture, Cell(0, 1, 1, 0.001).colour)).mean(axis=0)
     assert row < diagonal[0] - 50 and column > diagonal[1] + 50
@@ -62,12 +71,33 @@ def test_resume_is_marked_at_its_epoch_in_both_panels(make_report):
     np.testing.assert_allclose(third - second, 3 * (second - first), atol=4)
 
 
-def test_test_curve_is_never_called_validation(monkeypatch):
+@pytest.mark.parametrize(("key", "name"), [("test", "test"), ("val", "validation")])
+def test_each_curve_is_called_after_its_split(monkeypatch, key, name):
     monkeypatch.setattr(curves, "pixels", lambda figure: figure)
-    row = {"epoch": 1, "train_loss": 1, "train_accuracy": 0.5, "test_loss": 2, "test_accuracy": 0.4}
+    row = {"epoch": 1, "train_loss": 1, "train_accuracy": 0.5}
+    row |= {f"{key}_loss": 2, f"{key}_accuracy": 0.4}
     figure = curves.draw_curves([row], [])
     drawn = [{line.get_label(): line.get_ydata()[0] for line in axes.lines} for axes in figure.axes]
-    assert drawn == [{"train": 0.5, "test": 0.4}, {"train": 1, "test": 2}]
+    assert drawn == [{"train": 0.5, name: 0.4}, {"train": 1, name: 2}]
+
+
+def test_counts_and_labels_stand_in_their_places(monkeypatch, scores_of):
+    monkeypatch.setattr(confusion, "pixels", lambda figure: figure)
+    figure = draw_confusion(scores_of(np.array([[6, 2], [0, 11]])), ["cat", "x" * 30])
+    texts = [(text.get_text(), *np.round(text.get_position())) for text in figure.axes[0].texts]
+    cut = f"{'x' * 12}…{'x' * 11} #1"
+    rows, columns = [("cat", -1, 0), (cut, -1, 1)], [("cat", 0, 2), (cut, 1, 2)]
+    assert texts == [*rows, *columns, ("6", 0, 0), ("2", 1, 0), ("11", 1, 1)]
+
+
+def test_right_is_blue_and_wrong_is_orange_in_the_file(scores_of):
+    picture = draw_confusion(scores_of(np.array([[0, 5], [0, 5]])), ["a", "b"])
+    saved = np.asarray(Image.open(io.BytesIO(pictures.png(picture))))
+    wrong, right = (
+        np.argwhere(where(saved, np.round(255 * np.array(to_rgb(colour))))).mean(axis=0)
+        for colour in (ORANGE, BLUE)
+    )
+    assert wrong[0] < right[0] - 100
 
 
 def test_heat_is_red_where_it_is_high():
