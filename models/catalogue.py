@@ -17,7 +17,7 @@ from .architecture import Architecture
 def _find_architectures() -> dict[str, Architecture]:
     """The rows of every family's file in this folder, so that a new file needs no other edit."""
     found: dict[str, Architecture] = {}
-    for file in pkgutil.iter_modules([str(Path(__file__).parent)]):
+    for file in pkgutil.iter_modules(sys.modules[__package__].__path__):
         if file.name in ("catalogue", "pretrained"):  # They read the registry.
             continue
         module = importlib.import_module(f"{__package__}.{file.name}")

@@ -1,11 +1,14 @@
+import json
 from dataclasses import dataclass
 
 import keras
 import numpy as np
 import pytest
+import tensorflow as tf
 
 from bareflow import BareflowError
 from bareflow import layers as L
+from bareflow.engine.tools.sizes import summarize
 from bareflow.layers import initializers
 
 
@@ -90,3 +93,87 @@ def test_a_description_spells_out_defaults_so_that_they_may_change():
         "bias": True,
     }
     assert L.describe(L.Conv2D(2)) == expected
+
+
+def test_numpy_arguments_are_stored_and_rebuilt_as_plain_ones():
+    def network(whole, real, truth, sizes):
+        return L.Sequential(
+            L.Conv2D(whole(4), (whole(3), whole(1)), whole(1), whole(1), truth(False)),
+            L.BatchNorm(real(0.5), scale=truth(False)),
+            L.MaxPool(sizes([2, 1]), sizes([2, 2])),
+            *(L.Dropout(real(0.25)), L.Flatten(), L.Dense(whole(3))),
+        )
+
+    net, x = network(np.int64, np.float32, np.bool_, np.array), np.ones((1, 4, 4, 1), "float32")
+    stored = json.dumps(L.describe(net))
+    assert stored == json.dumps(L.describe(network(int, float, bool, tuple)))
+    twin = L.build(L.rebuild(json.loads(stored)), (4, 4, 1))
+    np.testing.assert_array_equal(L.build(net, (4, 4, 1))(x), twin(x))
+
+
+def test_a_users_own_constructor_has_its_numpy_arguments_described():
+    class Own(L.Layer):
+        def __init__(self, width):
+            super().__init__()
+            self.width = width
+
+    assert json.loads(json.dumps(L.describe(Own(np.int32(3)))))["width"] == 3
+
+
+def test_defaults_fill_what_a_stored_description_lacks_in_our_layers_only():
+    own = {"kind": "Dense", "custom": True, "parts": {"inner": {"kind": "LeakyReLU"}}}
+    stored = {"kind": "Sequential", "parts": {"pool": {"kind": "MaxPool", "size": 3}, "own": own}}
+    before = json.dumps(stored)
+    assert L.with_defaults(stored)["parts"] == {
+        "pool": L.describe(L.MaxPool(3)),
+        "own": own | {"parts": {"inner": {"kind": "LeakyReLU", "slope": 0.2}}},
+    }
+    assert json.dumps(stored) == before
+
+
+class Shifts(L.Layer):
+    """Keeps its variables in a list, which `create` fills in place."""
+
+    def __init__(self, role=None):
+        super().__init__()
+        self.role, self.held = role, []
+
+    def create(self, shape, new):
+        self.held[:] = [new("shift", shape, initializers.ones, role=self.role)]
+
+    def compute(self, x, mode):
+        return x + self.held[0]
+
+
+def test_a_built_network_stays_whole_through_a_sketch_and_a_failed_build():
+    body = L.Sequential(L.Conv2D(2, padding="VALID"), Shifts(), L.BatchNorm())
+    net = L.build(L.Sequential(body, L.Flatten(), L.Dense(3)), (4, 4, 1))
+
+    def state():
+        variables = {path: id(variable) for path, variable in L.variables(net).items()}
+        return variables, summarize(net), net(tf.ones((1, 4, 4, 1))).numpy().tolist()
+
+    before = state()
+    assert L.sketch(net, (5, 5, 1))["dense_1/kernel"] == (18, 3)
+    assert state() == before
+    assert "other/conv2d_1/kernel" in L.sketch(L.Sequential(other=body), (4, 4, 1))
+    assert state() == before
+    with pytest.raises(L.ShapeError, match="too small"):
+        L.sketch(net, (2, 2, 1))
+    assert state() == before
+    with pytest.raises(L.ShapeError, match="its weights have"):
+        L.build(net, (4, 4, 1), weights={"dense_1/bias": np.zeros(9)})
+    assert state() == before
+
+
+def test_our_layers_state_their_roles_and_other_variables_go_by_shape():
+    maps = L.PatchWhitening(), L.Conv2D(2), L.BatchNorm(), L.Bias(), Shifts(), Shifts("embedding")
+    net = L.build(L.Sequential(*maps, L.Flatten(), Shifts(), L.Dense(2)), (4, 4, 1))
+    assert [L.role(variable) for variable in L.variables(net).values()] == [
+        *("kernel", "kernel", "bias", "scale", "bias", "statistic", "statistic", "bias"),
+        *("kernel", "embedding", "bias", "kernel", "bias"),
+    ]
+    costs = {row.path: row.multiply_adds for row in summarize(net)}
+    assert (costs["shifts_1"], costs["shifts_2"], costs["conv2d_1"]) == (9 * 18, 0, 9 * 9 * 8 * 2)
+    with pytest.raises(BareflowError, match=r"one of kernel, .* not 'weight'"):
+        L.build(Shifts("weight"), (2,))

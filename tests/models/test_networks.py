@@ -1,15 +1,19 @@
+import re
+import shutil
+
+import huggingface_hub
 import keras
 import keras_twins
 import numpy as np
 import pytest
 import safetensors.numpy
-from huggingface_hub import hf_hub_download
 
 from bareflow import BareflowError, datasets, jobs, models
 from bareflow import layers as L
 from bareflow.engine.parallel.team import ALONE
 from bareflow.engine.tools.sizes import summarize
 from bareflow.jobs.assembly import create_trainer
+from bareflow.models import catalogue, pretrained
 from bareflow.recipes import RECIPES
 
 
@@ -96,10 +100,13 @@ def test_pretrained_networks_give_timms_logits(name, real_data):
 
 
 def test_a_weights_file_must_match_tensor_for_tensor(tmp_path):
-    tensors = safetensors.numpy.load_file(
-        hf_hub_download("timm/resnet18.a1_in1k", "model.safetensors")
+    source = models.PRETRAINED["resnet18"]
+    published = huggingface_hub.hf_hub_download(
+        source.repository, "model.safetensors", revision=source.revision
     )
-    file = tmp_path / "weights.safetensors"
+    assert models.read_start(published, "resnet18")[1:] == (None, source.preprocessing)
+    assert models.stored_preprocessing(published) is None
+    tensors, file = safetensors.numpy.load_file(published), tmp_path / "weights.safetensors"
     safetensors.numpy.save_file(tensors | {"stray": np.zeros(1)}, file)
     with pytest.raises(BareflowError, match="has the tensor stray"):
         models.read_start(file, "resnet18")
@@ -124,3 +131,44 @@ def test_a_mistake_in_the_users_model_file_is_named(tmp_path, source, message):
     (tmp_path / "my_net.py").write_text(source)
     with pytest.raises(BareflowError, match=message):
         models.create(f"{tmp_path}/my_net.py:net", 2)
+
+
+def test_a_new_file_is_all_that_a_new_network_needs(tmp_path, monkeypatch):
+    (tmp_path / "family.py").write_text(
+        "from .. import layers as L\n"
+        "from .architecture import Architecture\n"
+        "ARCHITECTURES = [Architecture('linear', L.Dense)]\n"
+    )
+    monkeypatch.setattr(models, "__path__", [*models.__path__, str(tmp_path)])
+    assert catalogue._find_architectures().keys() == {*models.ARCHITECTURES, "linear"}
+
+
+def test_weights_are_pinned_to_a_commit_and_plans_exist():
+    assert all(re.fullmatch("[0-9a-f]{40}", row.revision) for row in models.PRETRAINED.values())
+    assert {row.recipe for row in models.ARCHITECTURES.values()} <= {None, *RECIPES}
+
+
+def test_offline_the_cache_serves_the_pinned_revision_or_else_the_one_it_has(tmp_path, monkeypatch):
+    asked = []
+
+    def offline(repository, file, revision):
+        asked.append(revision)
+        raise ConnectionError
+
+    def fetched():
+        return pretrained._download("a/b", pinned, "weights", "Advice.").read_text()
+
+    monkeypatch.setattr(huggingface_hub, "hf_hub_download", offline)
+    monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_CACHE", str(tmp_path))
+    cache, pinned, other = tmp_path / "models--a--b", "1" * 40, "2" * 40
+    for revision in (pinned, other):
+        (cache / "snapshots" / revision).mkdir(parents=True)
+        (cache / "snapshots" / revision / "weights").write_text(revision)
+    (cache / "refs").mkdir()
+    (cache / "refs" / "main").write_text(other)
+    assert (fetched(), asked) == (pinned, [])
+    shutil.rmtree(cache / "snapshots" / pinned)
+    assert (fetched(), asked) == (other, [pinned])
+    shutil.rmtree(cache)
+    with pytest.raises(BareflowError, match=r"Could not download.*Advice"):
+        fetched()
