@@ -57,6 +57,7 @@ def test_many_classes_lead_with_the_worst_and_every_list_is_bounded(
 ):
     confusion = 10 * np.eye(1500, dtype=int)
     confusion[1400, 7], confusion[3, 4], confusion[5, 5] = 30, 2, 0
+    confusion[4, 4] = 18  # So that a share of the row differs from a share of the column.
     report = make_report(
         [f"c{index}" for index in range(1500)],
         scores=scores_of(confusion),
