@@ -60,6 +60,8 @@ def test_a_shape_error_names_the_layer_and_the_smallest_input():
         (lambda: L.Residual(L.Conv2D(2)), "the body gives"),
         (lambda: L.Sequential(*[L.ReLU()] * 2), "relu_1 and at relu_2"),
         (lambda: L.Sequential(L.ReLU), "takes layers"),
+        (lambda: L.Sequential(L.ReLU(), relu_1=L.Tanh()), "Two parts .* relu_1"),
+        (lambda: L.Sequential(**{"a b": L.ReLU()}), "must be ASCII"),
         (lambda: L.Dropout(1), "dropout rate"),
     ],
 )
@@ -177,3 +179,8 @@ def test_our_layers_state_their_roles_and_other_variables_go_by_shape():
     assert (costs["shifts_1"], costs["shifts_2"], costs["conv2d_1"]) == (9 * 18, 0, 9 * 9 * 8 * 2)
     with pytest.raises(BareflowError, match=r"one of kernel, .* not 'weight'"):
         L.build(Shifts("weight"), (2,))
+
+
+def test_a_frozen_part_is_still_frozen_when_rebuilt():
+    net = L.Sequential(L.freeze(L.Sequential(L.Dense(2))), head=L.Dense(2, bias=False))
+    assert list(L.trainable_variables(L.build(L.rebuild(L.describe(net)), (3,)))) == ["head/kernel"]

@@ -172,3 +172,13 @@ def test_offline_the_cache_serves_the_pinned_revision_or_else_the_one_it_has(tmp
     shutil.rmtree(cache)
     with pytest.raises(BareflowError, match=r"Could not download.*Advice"):
         fetched()
+
+
+@pytest.mark.parametrize(("name", "last_side"), [("fast_cnn", 3), ("long_cnn", 4)])
+def test_the_fast_networks_take_a_width_and_pool_as_they_say(name, last_side):
+    net = models.create(name, 10, width=5)
+    L.sketch(net, (32, 32, 3))
+    blocks = [L.children(net)[f"block{number}"].output_shape for number in (1, 2, 3)]
+    assert [shape[-1] for shape in blocks] == [5, 20, 20] and blocks[-1][0] == last_side
+    with pytest.raises(BareflowError, match="no width to set"):
+        models.create("mnist_cnn", 10, width=5)
