@@ -83,3 +83,8 @@ def test_save_rebuild_and_restore(built, tmp_path):
     tf.train.Checkpoint(weights=L.variables(twin)).read(file).assert_consumed()
     np.testing.assert_array_equal(twin(x), layer(x))
     assert L.describe(twin) == L.describe(layer)
+
+
+def test_padding_never_wins_a_max_pool():
+    x = -tf.ones((1, *MAP))
+    np.testing.assert_array_equal(L.build(L.MaxPool(3, 1, padding=1), MAP)(x), x)
