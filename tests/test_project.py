@@ -8,15 +8,14 @@ import sys
 import zipfile
 from pathlib import Path
 
+import numpy as np
 import pytest
-from support import ROOT, write_photos
+import tensorflow as tf
+from PIL import Image
+from support import ROOT, saved_steps, write_photos
 
 PACKAGES = ("bin", "datasets", "engine", "jobs", "layers", "models", "recipes", "reports")
-PAGES = [
-    page
-    for page in (ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")))
-    if "```python" in page.read_text()
-]
+PAGES = {page.name: page for page in (ROOT / "README.md", *ROOT.glob("docs/*.md"))}
 
 
 def test_the_wheel_holds_every_source_file(tmp_path):
@@ -51,6 +50,7 @@ def test_the_wheel_holds_every_source_file(tmp_path):
 
 def test_the_library_never_uses_keras():
     sources = [file for package in PACKAGES for file in (ROOT / package).rglob("*.py")]
+    sources += ROOT.glob("*.py")
     assert len(sources) > 50
     assert not [
         file for file in sources if re.search(r"(import|from) keras|\.keras\b", file.read_text())
@@ -71,16 +71,53 @@ def test_an_example_learns(example, workspace, monkeypatch, capsys):
     assert float(re.findall(r"accuracy ([\d.]+)%", capsys.readouterr().out)[-1]) > 60
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_the_code_in_a_page_runs(page, workspace):
-    blocks = re.findall(r"```python\n(.*?)```", page.read_text(), re.DOTALL)
-    script = Path("page.py")
-    script.write_text("\n".join(blocks))
-    assert runpy.run_path(str(script))
+def readme_trains_and_saves(names, printed):
+    assert float(printed.split()[-1]) > 0.6 and saved_steps("runs/demo")
+
+
+def export_resizes_without_scaling(names, printed):
+    images = names["images"]
+    assert (images.shape, images.dtype) == ((1, 200, 200, 3), np.uint8)
+    colour = np.asarray(Image.open("photo.jpg")).mean((0, 1))
+    np.testing.assert_allclose(images.mean((0, 1, 2)), colour, atol=1)
+
+
+def guide_learns_and_restores(names, printed):
+    assert (names["guesses"] == names["data"].test.labels).mean() > 0.7
+    assert tf.train.load_variable(names["path"], "step/.ATTRIBUTES/VARIABLE_VALUE") == 300
+
+
+def library_predicts_exports_and_trains(names, printed):
+    assert printed.startswith("red ") and Path("exported/saved_model.pb").exists()
+    assert names["history"][-1]["train_loss"] < names["history"][0]["train_loss"]
+    assert saved_steps("runs/mine") and saved_steps("runs/muon")
+
+
+OUTCOMES = {
+    "README.md": readme_trains_and_saves,
+    "export.md": export_resizes_without_scaling,
+    "guide.md": guide_learns_and_restores,
+    "library.md": library_predicts_exports_and_trains,
+}
+
+
+def code_in(page):
+    return "\n".join(re.findall(r"```py(?:thon)?\n(.*?)```", PAGES[page].read_text(), re.DOTALL))
+
+
+def test_every_page_with_code_has_its_outcome_checked():
+    assert set(filter(code_in, PAGES)) == set(OUTCOMES)
+
+
+@pytest.mark.parametrize("page", OUTCOMES)
+def test_the_code_in_a_page_does_what_it_says(page, workspace, capsys):
+    Path("page.py").write_text(code_in(page))
+    OUTCOMES[page](runpy.run_path("page.py", run_name="__main__"), capsys.readouterr().out)
 
 
 def test_links_in_the_docs_lead_somewhere():
-    for page in (ROOT / "README.md", *ROOT.glob("docs/*.md")):
+    targets = []
+    for page in PAGES.values():
         prose = re.sub(r"```.*?```|`[^`]+`", "", page.read_text(), flags=re.DOTALL)
-        for target in re.findall(r"\]\((?!https?:)([^)#]+)", prose):
-            assert (page.parent / target).exists(), f"{page.name}: {target}"
+        targets += [page.parent / link for link in re.findall(r"\]\((?!https?:)([^)#]+)", prose)]
+    assert len(targets) > 10 and not [target for target in targets if not target.exists()]
