@@ -2,13 +2,16 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
+# An installer may have compiled nothing, and TensorFlow takes twice as long to import from source.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: train test lint soak bench
 
 train: .venv/.has-core
 	$(BIN)/bareflow-train $(FLAGS)
 
 test: .venv/.has-test
-	$(BIN)/pytest -n 2 --dist loadfile
+	$(BIN)/pytest -n 2 --dist loadfile --no-loadscope-reorder
 
 # mypy only sees across the packages if the checkout goes by its import name.
 lint: .venv/.has-lint

@@ -30,3 +30,8 @@ def no_fork_outlives_its_test():
     yield
     for child in multiprocessing.active_children():
         child.kill()
+
+
+def pytest_collection_modifyitems(items):
+    """The longest files first, so that the short ones even out the workers at the end."""
+    items.sort(key=lambda item: not item.nodeid.startswith(("tests/bin/", "tests/test_project")))
