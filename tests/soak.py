@@ -8,11 +8,15 @@ import random
 import subprocess
 import tempfile
 import time
-from concurrent.futures import ThreadPoolExecutor
+from collections import Counter
+from concurrent.futures import ProcessPoolExecutor
+from functools import partial
 from pathlib import Path
 
 import support
 from absl import app, flags
+
+NOTHING = "before any file"
 
 
 def jobs(folder):
@@ -20,7 +24,7 @@ def jobs(folder):
         support.write_npz(folder / "stripes.npz"),
         support.write_photos(folder / "pictures", 90, 300),
     )
-    common = ["--epochs=8", "--checkpoint_every_steps=1"]
+    common = ["--epochs=3", "--checkpoint_every_steps=1"]
     return {
         "dropout": [f"--model={support.NOISY}", f"--data={arrays}", "--batch_size=12", *common],
         "photos": [
@@ -30,59 +34,78 @@ def jobs(folder):
     }
 
 
-def soak(folder, arguments, kills, seed):
-    """Returns how many runs it took to use up `kills`. Each has a cold cache of its own."""
+def is_saving(folder):
+    return any(folder.glob("run/checkpoints/*"))
 
-    def launch(name):
+
+def how_far(folder):
+    if support.saved_steps(folder / "run"):
+        return "with a checkpoint"
+    if is_saving(folder):
+        return "during the first save"
+    if (folder / "run" / "run.json").exists():
+        return "before the first save"
+    return "while reading the data" if any(folder.rglob("*.*")) else NOTHING
+
+
+def soak(folder, arguments, kills, seed):
+    """Counts the kills by how far their run had come. Each run has a cold cache of its own."""
+
+    def launch(name, how=support.fork):
         environment = os.environ | {"BAREFLOW_CACHE": str(folder / name / "cache")}
-        return support.start(
-            "train", *arguments, f"--run_dir={folder / name / 'run'}", env=environment
-        )
+        return how("train", *arguments, f"--run_dir={folder / name / 'run'}", env=environment)
 
     def names(name):
         files = (folder / name).rglob("*")
         return {file.relative_to(folder / name) for file in files if "tfevents" not in file.name}
 
-    began, unbroken = time.monotonic(), launch("unbroken")
-    support.wait_for(unbroken, (folder / "unbroken" / "run").exists)
-    starting = time.monotonic() - began
+    # Forks share their hash seed and more, so the run that they must equal is not a fork.
+    unbroken = launch("unbroken", support.start)
+    support.wait_for(unbroken, (folder / "unbroken").exists)
+    began = time.monotonic()
+    support.wait_for(unbroken, lambda: support.saved_steps(folder / "unbroken" / "run"))
+    first_save = time.monotonic() - began
     support.wait_for(unbroken, (folder / "unbroken" / "run" / "report.html").exists)
-    working = time.monotonic() - began - starting
+    working = time.monotonic() - began
     support.finish(unbroken)
 
-    rng, runs = random.Random(seed), 0
-    while kills:
+    rng, runs, fell = random.Random(seed), 0, Counter()
+    while fell.total() < kills:
         runs += 1
-        for _ in range(8):
-            process, delay = launch(f"killed-{runs}"), rng.uniform(0, starting)
-            # Half of a tiny run is Python starting, where a kill can do little harm.
-            if rng.random() > 0.1:
-                process.stderr.readline()
-                delay = rng.uniform(0, 0.75 * working)
+        name = f"killed-{runs}"
+        for attempt in range(8):
+            process = launch(name)
+            # The decode and the first save come once in a run, so its first kill aims at them.
+            window = 0.75 * working if attempt else first_save
+            if not attempt and rng.random() < 0.3:
+                support.wait_for(process, partial(is_saving, folder / name))
+                window = 0.02
             try:
-                process.wait(delay)
+                process.wait(rng.uniform(0, window))
             except subprocess.TimeoutExpired:
                 process.kill()
             assert process.wait() in (0, -9), process.communicate()[1]
-            process.communicate()
-            kills -= process.returncode == -9
-            if not kills or (folder / f"killed-{runs}" / "run" / "report.html").exists():
+            if process.returncode:
+                fell[how_far(folder / name)] += 1
+            if fell.total() == kills or (folder / name / "run" / "report.html").exists():
                 break
-        support.finish(launch(f"killed-{runs}"))
-        support.assert_same_run(folder / "unbroken" / "run", folder / f"killed-{runs}" / "run")
-        assert names(f"killed-{runs}") == names("unbroken")
-    return runs
+        support.finish(launch(name))
+        support.assert_same_run(folder / "unbroken" / "run", folder / name / "run")
+        assert names(name) == names("unbroken")
+    return fell
 
 
 def main(_):
-    with tempfile.TemporaryDirectory() as temporary, ThreadPoolExecutor() as pool:
+    # Not threads: multiprocessing loses the exit status of a fork that two of them poll.
+    with tempfile.TemporaryDirectory() as temporary, ProcessPoolExecutor(2) as pool:
         folder, share = Path(temporary), flags.FLAGS.kills // 2
         soaks = {
             name: pool.submit(soak, folder / name, arguments, share, f"{flags.FLAGS.seed}{name}")
             for name, arguments in jobs(folder).items()
         }
-        for name, runs in soaks.items():
-            print(f"{name}: {share} kills over {runs.result()} runs, each bit-identical")
+        for name, fell in soaks.items():
+            counts = ", ".join(f"{count} {where}" for where, count in fell.result().most_common())
+            print(f"{name}: each run bit-identical after {share} kills: {counts}")
 
 
 if __name__ == "__main__":

@@ -7,6 +7,7 @@ Take the cheapest way that shows what is being tested:
 """
 
 import contextlib
+import ctypes
 import io
 import logging
 import multiprocessing
@@ -96,7 +97,7 @@ def _main(name, flags):
 
 @contextlib.contextmanager
 def _own_flags():
-    """absl has one set of flags for a process, so a binary's must go before the next defines its."""
+    """absl has one set of flags for a process, and the binaries' names clash."""
     before = set(FLAGS)
     try:
         yield
@@ -170,6 +171,11 @@ def _child(name, flags, cwd, env, prepare, outputs):
     if prepare:
         prepare()
     _main(name, flags)
+
+
+def join_network(namespace):
+    """What `nsenter --net` does, for a fork's `prepare`."""
+    assert ctypes.CDLL(None).setns(os.open(namespace, os.O_RDONLY), 0) == 0
 
 
 def command(name, *flags):

@@ -6,12 +6,13 @@ import io
 import json
 import os
 import pty
+import re
 import shutil
 import subprocess
 import sys
 
 import pytest
-from support import NOISY, command, run, write_photos
+from support import NOISY, call, command, run, write_photos
 
 from bareflow.engine.hardware import environment
 
@@ -71,10 +72,11 @@ def test_predict_and_evaluate_agree_image_by_image(trained):
     folder, run_dir, _ = trained
     scored = run("evaluate", f"--run_dir={run_dir}", f"--data={folder / 'photos'}", "--json")
     score = json.loads(scored.stdout)
-    assert (score["split"], score["count"]) == ("all", 60) and "best by validation" in scored.stderr
+    assert (score["split"], score["count"]) == ("all", 60)
+    assert re.fullmatch(r"Checkpoint: .*best by validation.*\nSkipped 1 file.*\n", scored.stderr)
     assert set(score["per_class"]) == set(score["classes"]) == set(NAMES)
 
-    predicted = run(
+    predicted = call(
         "predict", f"--run_dir={run_dir}", "--top_k=2", *NAMES, cwd=folder / "photos", status=1
     )
     assert "cut.png" in predicted.stderr
@@ -92,17 +94,24 @@ def test_predict_and_evaluate_agree_image_by_image(trained):
 
 
 def test_evaluate_finds_the_runs_own_split_and_prints_names_as_typed(trained):
-    result = run("evaluate", f"--run_dir={trained[1]}").stdout
+    result = call("evaluate", f"--run_dir={trained[1]}").stdout
     assert "Validation accuracy" in result and "on 12 images" in result and "猫 [red]" in result
 
 
 def test_predict_does_not_overwrite_the_users_own_file(trained):
     folder, run_dir, _ = trained
     before = (folder / "flags").read_text()
-    result = run(
+    result = call(
         "predict", f"--run_dir={run_dir}", "--output=flags", "photos", cwd=folder, status=1
     )
     assert "exists" in result.stderr and (folder / "flags").read_text() == before
+
+
+def test_export_writes_its_file_and_none_of_the_converters_chatter(trained, tmp_path):
+    file = tmp_path / "model.tflite"
+    result = run("export", f"--run_dir={trained[1]}", "--format=tflite", f"--output={file}")
+    assert file.read_bytes()[4:8] == b"TFL3"
+    assert result.stdout == f"Wrote {file}\n" and result.stderr.count("\n") == 1
 
 
 def test_summary_needs_no_data():
@@ -136,7 +145,7 @@ def test_help_lists_the_recipes_without_tensorflow():
     ],
 )
 def test_a_mistake_gets_a_short_message(tmp_path, flag, status, cause):
-    result = run("train", flag, cwd=tmp_path, status=status)
+    result = call("train", flag, cwd=tmp_path, status=status)
     assert cause in result.stderr and result.stderr.count("\n") <= 2
     assert not result.stdout and not list(tmp_path.iterdir())
 
@@ -151,7 +160,8 @@ def test_mnist_cnn_on_real_mnist_and_on_a_cut_off_copy(real_data, tmp_path):
     file = shutil.copytree(real_data / "mnist", tmp_path / "cut") / "t10k-labels-idx1-ubyte.gz"
     file.write_bytes(gzip.compress(gzip.decompress(file.read_bytes())[:-5]))
     assert (
-        file.name in run("train", "--recipe=mnist_cnn", "--data=cut", cwd=tmp_path, status=1).stderr
+        file.name
+        in call("train", "--recipe=mnist_cnn", "--data=cut", cwd=tmp_path, status=1).stderr
     )
 
 

@@ -5,6 +5,7 @@ import os
 import signal
 import subprocess
 import time
+from functools import partial
 
 import numpy as np
 import pytest
@@ -12,8 +13,10 @@ from support import (
     NOISY,
     PLAIN,
     assert_same_run,
+    call,
     finish,
-    run,
+    fork,
+    join_network,
     saved_steps,
     start,
     tensors,
@@ -42,7 +45,7 @@ def single(data, tmp_path_factory):
         "--precision=float32",
     ]
     folder = tmp_path_factory.mktemp("single")
-    result = run("train", *flags, f"--run_dir={folder}")
+    result = call("train", *flags, f"--run_dir={folder}")
     assert "181 train" in result.stderr
     return flags, folder, result.stdout
 
@@ -54,13 +57,17 @@ def start_workers():
     holder = subprocess.Popen(["unshare", "--net", "sh", "-c", script], stdout=subprocess.PIPE)
     started = [holder]
 
-    def launch(*flags):
+    def launch(*flags, anew=()):
+        """The workers in `anew` are not forks, so they also end as a whole Python does."""
+        network = f"/proc/{holder.pid}/ns/net"
         for index in (0, 1):
             cluster = {"worker": ["127.0.0.1:2222", "127.0.0.1:2223"]}
             config = json.dumps({"cluster": cluster, "task": {"type": "worker", "index": index}})
-            inside = ["nsenter", f"--net=/proc/{holder.pid}/ns/net"]
+            env = os.environ | {"TF_CONFIG": config}
             started.append(
-                start("train", *flags, before=inside, env=os.environ | {"TF_CONFIG": config})
+                start("train", *flags, env=env, before=["nsenter", f"--net={network}"])
+                if index in anew
+                else fork("train", *flags, env=env, prepare=partial(join_network, network))
             )
         return started[-2:]
 
@@ -86,10 +93,10 @@ def assert_close_runs(first, second):
 def test_replicas_follow_one_device_and_a_run_may_change_their_number(single, tmp_path):
     flags, folder, score = single
     flags = [*flags, f"--run_dir={tmp_path}"]
-    assert "2 replicas" in run("train", *flags, "--replicas=2", "--max_steps=20").stderr
-    assert run("train", *flags, "--replicas=5").stdout == score
+    assert "2 replicas" in finish(fork("train", *flags, "--replicas=2", "--max_steps=20")).stderr
+    assert finish(fork("train", *flags, "--replicas=5")).stdout == score
     assert_close_runs(folder, tmp_path)
-    assert json.loads(run("evaluate", f"--run_dir={tmp_path}", "--json").stdout)["count"] == 30
+    assert json.loads(call("evaluate", f"--run_dir={tmp_path}", "--json").stdout)["count"] == 30
 
 
 def test_replicas_open_no_port_and_resume_to_the_bit(data, tmp_path):
@@ -101,7 +108,7 @@ def test_replicas_open_no_port_and_resume_to_the_bit(data, tmp_path):
         "--replicas=2",
         "--accumulate=2",
     ]
-    process = start(
+    process = fork(
         "train", *flags, f"--run_dir={tmp_path / 'killed'}", "--checkpoint_every_steps=3"
     )
     wait_for(process, lambda: saved_steps(tmp_path / "killed"))
@@ -110,13 +117,13 @@ def test_replicas_open_no_port_and_resume_to_the_bit(data, tmp_path):
     assert f"pid={process.pid}," not in listening
     finish(process, -signal.SIGKILL)
     for name in ("killed", "unbroken"):
-        run("train", *flags, f"--run_dir={tmp_path / name}")
+        finish(fork("train", *flags, f"--run_dir={tmp_path / name}"))
     assert_same_run(tmp_path / "killed", tmp_path / "unbroken")
 
 
 def test_two_workers_follow_one_device(single, start_workers, tmp_path):
     flags, folder, score = single
-    chief, other = map(finish, start_workers(*flags, f"--run_dir={tmp_path}"))
+    chief, other = map(finish, start_workers(*flags, f"--run_dir={tmp_path}", anew=(0, 1)))
     assert chief.stdout == score and "2 replicas" in other.stderr
     assert_close_runs(folder, tmp_path)
     assert (tmp_path / "log.jsonl").read_text().count('"start"') == 1
@@ -130,19 +137,19 @@ def test_workers_stop_together_report_a_lost_peer_and_end_on_the_same_bits(
     list(map(finish, start_workers(*flags, f"--run_dir={tmp_path / 'unbroken'}")))
     folder = tmp_path / "broken"
 
-    def start_and_go_on():
+    def start_and_go_on(anew=()):
         reached = max(saved_steps(folder), default=0)
-        workers = start_workers(*flags, f"--run_dir={folder}")
+        workers = start_workers(*flags, f"--run_dir={folder}", anew=anew)
         wait_for(workers[0], lambda: max(saved_steps(folder), default=0) > reached + 5)
         return workers
 
     chief, other = start_and_go_on()
-    other.terminate()
+    other.send_signal(signal.SIGTERM)
     for result in (finish(chief), finish(other, -signal.SIGTERM)):
         assert f"Stopped at step {saved_steps(folder)[-1]} by a signal" in result.stderr
 
     for victim, number in ((0, signal.SIGKILL), (1, signal.SIGKILL), (1, signal.SIGSTOP)):
-        workers = start_and_go_on()
+        workers = start_and_go_on(anew=[1 - victim])
         workers[victim].send_signal(number)
         began = time.monotonic()
         assert "Lost contact with another worker" in finish(workers[1 - victim], 1).stderr

@@ -13,11 +13,12 @@ import soak
 from support import (
     NOISY,
     assert_same_run,
+    call,
     contents,
     finish,
+    fork,
     run,
     saved_steps,
-    start,
     wait_for,
     write_npz,
     write_photos,
@@ -32,12 +33,12 @@ def job(tmp_path_factory):
     folder = tmp_path_factory.mktemp("resume")
     flags = [f"--model={NOISY}", f"--data={write_npz(folder / 'data.npz', 1000)}"]
     flags += ["--batch_size=4", "--epochs=4", "--keep_every=2"]
-    run("train", *flags, f"--run_dir={folder / 'unbroken'}")
+    call("train", *flags, f"--run_dir={folder / 'unbroken'}")
     return flags, folder / "unbroken"
 
 
 def start_and_reach(flags, folder, step):
-    process = start("train", *flags, f"--run_dir={folder}", "--checkpoint_every_steps=20")
+    process = fork("train", *flags, f"--run_dir={folder}", "--checkpoint_every_steps=20")
     wait_for(process, lambda: max(saved_steps(folder), default=0) >= step)
     return process
 
@@ -63,13 +64,13 @@ def test_signals_and_limits_each_save_and_stop(job, tmp_path):
         said = re.search(r"Stopped at step (\d+).*same command", finish(process, -number).stderr)
         assert int(said[1]) == saved_steps(tmp_path)[-1] < 4 * PER_EPOCH
     assert (
-        "--max_minutes" in run("train", *flags, f"--run_dir={tmp_path}", "--max_minutes=0").stderr
+        "--max_minutes" in call("train", *flags, f"--run_dir={tmp_path}", "--max_minutes=0").stderr
     )
-    run("train", *flags, f"--run_dir={tmp_path}", f"--max_steps={3 * PER_EPOCH}")
+    call("train", *flags, f"--run_dir={tmp_path}", f"--max_steps={3 * PER_EPOCH}")
     assert (tmp_path / "history.csv").read_text().count(
         "\n"
     ) == 3  # No validation pass for epoch 3.
-    run("train", *flags, f"--run_dir={tmp_path}")
+    call("train", *flags, f"--run_dir={tmp_path}")
     assert_same_run(unbroken, tmp_path)
 
 
@@ -84,7 +85,7 @@ def test_a_second_ctrl_c_does_not_wait_for_the_step(job, tmp_path):
         "            return tf.while_loop(lambda x: mode.key[0] == 0, lambda x: [x], [x])[0]\n"
         "def net(classes): return L.Sequential(Endless(), L.Flatten(), L.Dense(classes))"
     )
-    process = start(
+    process = fork(
         "train", *job[0], f"--model={tmp_path}/endless.py:net", f"--run_dir={tmp_path}/run"
     )
     wait_for(process, (tmp_path / "in-step").exists)
@@ -99,13 +100,13 @@ def test_a_branch_ends_equal_to_its_parent_and_leaves_it_alone(job, tmp_path):
     flags, unbroken = job
     parent = shutil.copytree(unbroken, tmp_path / "run")
     flags = [*flags, f"--run_dir={parent}"]
-    first = run("train", *flags, "--iteration=2", "--max_steps=500").stderr
+    first = call("train", *flags, "--iteration=2", "--max_steps=500").stderr
     assert "run-from-2" in first and f"Resuming from step {2 * PER_EPOCH}" in first
-    assert "Resuming from step 500" in run("train", *flags, "--iteration=2").stderr
+    assert "Resuming from step 500" in call("train", *flags, "--iteration=2").stderr
     assert_same_run(parent, tmp_path / "run-from-2")
     assert contents(parent) == contents(unbroken)
     assert re.search(
-        r"Epochs kept: .*2, 3, 4", run("train", *flags, "--iteration=9", status=1).stderr
+        r"Epochs kept: .*2, 3, 4", call("train", *flags, "--iteration=9", status=1).stderr
     )
 
 
@@ -116,15 +117,15 @@ def test_a_live_run_refuses_a_second_trainer_but_not_readers(job, tmp_path):
         f"--run_dir={tmp_path / 'run'}",
     )
     try:
-        assert "Another process" in run("train", *flags, run_dir, status=1).stderr
-        assert json.loads(run("evaluate", run_dir, "--json").stdout)["count"] == 30
+        assert "Another process" in call("train", *flags, run_dir, status=1).stderr
+        assert json.loads(call("evaluate", run_dir, "--json").stdout)["count"] == 30
         assert (
-            run(
+            call(
                 "predict", run_dir, "--checkpoint=last", write_photos(tmp_path / "new", 3)
             ).stdout.count("\n")
             == 4
         )
-        run("export", run_dir, "--format=safetensors", f"--output={tmp_path / 'weights'}")
+        call("export", run_dir, "--format=safetensors", f"--output={tmp_path / 'weights'}")
         assert live.poll() is None
     finally:
         live.kill()
@@ -170,12 +171,12 @@ def test_a_full_disk_and_a_read_only_one(job, tmp_path):
         )
         process.send_signal(signal.SIGCONT)
         assert "No space left" in finish(process, 1).stderr
-        assert "No space left" in run("train", *flags, status=1).stderr
+        assert "No space left" in call("train", *flags, status=1).stderr
         (disk / "filler").unlink()
         mount("remount,ro").check_returncode()
-        assert "Read-only" in run("train", *flags, status=1).stderr
+        assert "Read-only" in call("train", *flags, status=1).stderr
         mount("remount,rw").check_returncode()
-        resumed = run("train", *flags).stderr
+        resumed = call("train", *flags).stderr
         assert "Resuming from step" in resumed and "damaged" not in resumed
         assert_same_run(unbroken, disk / "run")
     finally:
@@ -184,10 +185,11 @@ def test_a_full_disk_and_a_read_only_one(job, tmp_path):
 
 def test_a_batch_too_large_for_memory_names_the_flags(job, tmp_path):
     model = NOISY.replace(":noisy", ":too_large")
-    result = run("train", *job[0], f"--model={model}", f"--run_dir={tmp_path}", status=1)
+    result = call("train", *job[0], f"--model={model}", f"--run_dir={tmp_path}", status=1)
     assert "--batch_size" in result.stderr and "--accumulate" in result.stderr
 
 
 @pytest.mark.parametrize("name", ["dropout", "photos"])
 def test_a_short_soak(name, tmp_path):
-    assert soak.soak(tmp_path / name, soak.jobs(tmp_path)[name], kills=3, seed=1) >= 1
+    left = soak.soak(tmp_path / name, soak.jobs(tmp_path)[name], kills=3, seed=1)
+    assert left.total() == 3 and left.keys() - {soak.NOTHING}
