@@ -4,7 +4,7 @@ import math
 import os
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass, field, fields, is_dataclass, replace
+from dataclasses import asdict, dataclass, field, fields, is_dataclass, replace
 from enum import Enum
 from functools import cache
 from types import NoneType, UnionType
@@ -30,6 +30,7 @@ class Option:
     """False for what only recipes and Python set."""
     lowest: float = -math.inf
     highest: float = math.inf
+    above: float = -math.inf
     below: float = math.inf
     choices: tuple[str, ...] = ()
     before: Any = ...
@@ -54,10 +55,11 @@ class Option:
         return result
 
     def _admits(self, number: float) -> bool:
-        return self.lowest <= number <= self.highest and number < self.below
+        return self.lowest <= number <= self.highest and self.above < number < self.below
 
     def _bounds(self) -> str:
-        bounds = {"at least": self.lowest, "at most": self.highest, "below": self.below}
+        bounds = {"at least": self.lowest, "above": self.above}
+        bounds |= {"at most": self.highest, "below": self.below}
         return " and ".join(f"{word} {n}" for word, n in bounds.items() if math.isfinite(n))
 
 
@@ -79,6 +81,11 @@ class Options:
         """Those of these options that the base class `kind` declares."""
         return kind(**{name: getattr(self, name) for name in options_of(kind)})
 
+    def stored(self) -> dict[str, Any]:
+        """What a run remembers of them."""
+        known = options_of(type(self))
+        return {n: v for n, v in asdict(self).items() if known[n].lasts is not Lasts.COMMAND}
+
     @classmethod
     def from_stored(cls, stored: Mapping[str, Any]) -> Self:
         """As a run stored them, perhaps before some of them existed."""
@@ -92,7 +99,7 @@ class Options:
 
 
 @cache
-def options_of(kind: type[Options]) -> dict[str, Option]:
+def options_of(kind: Any) -> dict[str, Option]:
     hints = get_type_hints(kind)
     return {f.name: replace(f.metadata["option"], kind=hints[f.name]) for f in fields(kind)}
 

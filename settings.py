@@ -57,10 +57,10 @@ class Limits(Options):
         None, "Also save every so many steps; 0 for never.", lowest=0, lasts=Lasts.UNTIL_CHANGED
     )
     checkpoint_every_minutes: float = option(
-        5.0, "Save at least this often; 5 at first.", lowest=0, lasts=Lasts.UNTIL_CHANGED
+        5.0, "Save at least this often.", lowest=0, lasts=Lasts.UNTIL_CHANGED
     )
     keep_last: int = option(
-        3, "Keep this many newest checkpoints; 3 at first.", lowest=1, lasts=Lasts.UNTIL_CHANGED
+        3, "Keep this many of the newest checkpoints.", lowest=1, lasts=Lasts.UNTIL_CHANGED
     )
     keep_every: int | None = option(
         None, "Keep for good every so many epochs; 0 for none.", lowest=0, lasts=Lasts.UNTIL_CHANGED

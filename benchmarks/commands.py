@@ -15,9 +15,10 @@ from absl import app, flags
 from processes import bareflow, keras_job, timed
 
 from bareflow import jobs
-from bareflow.engine.parallel.team import ALONE
 from bareflow.engine.store.run_folder import RunFolder
-from bareflow.jobs import assembly, planning
+from bareflow.jobs.assembly import create_trainer, load_data
+from bareflow.jobs.networks import create_network
+from bareflow.jobs.settling import settle
 
 DATA = flags.DEFINE_string("data", None, "The folder of data sets.", required=True)
 ONLY = flags.DEFINE_list("only", None, "Any of inference, one_photo, epoch_overhead, workers.")
@@ -71,13 +72,10 @@ def one_photo(cifar, folder):
 def epoch_overhead(cifar, folder):
     """A second epoch, with augmentation, validation and its checkpoint, against its steps alone."""
     options = {"data": str(cifar / "train"), "max_images": 10_000, "batch_size": 250, "epochs": 2}
-    recipe = jobs.plan("cifar10_fast", **options)
-    data = assembly.load_data(recipe)
-    recipe = planning.suit_to_data(recipe, data)
-    trainer = assembly.create_trainer(
-        recipe, assembly.create_network(recipe, 10), data, None, ALONE
-    )
-    batches = [batch for batch, _ in trainer.batches.rest_of_epoch(0, 0)]
+    job = settle(jobs.plan("cifar10_fast", run_dir=folder / "unused", **options).flags)
+    data = load_data(job.spec, job.source)
+    trainer = create_trainer(job.spec, create_network(job.spec, 10), data)
+    batches = [batch for batch, _ in trainer.batches.rest_of_epoch(trainer.state.progress)]
     trainer.step(batches[0], 0.01, 0)
 
     def bare():

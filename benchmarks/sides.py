@@ -32,19 +32,19 @@ def bareflow_side(case, **options):
     from bareflow import layers as L
     from bareflow.datasets.dataset import Rows
     from bareflow.engine.hardware import compute_type
-    from bareflow.engine.parallel.team import ALONE
-    from bareflow.jobs.assembly import create_network, create_trainer
-    from bareflow.recipes import RECIPES, Recipe
+    from bareflow.jobs.assembly import create_trainer
+    from bareflow.jobs.networks import create_network
+    from bareflow.recipes import CUSTOM, RECIPES
 
     batch, classes = case["batch"], tuple(map(str, range(case["classes"])))
-    recipe = RECIPES.get(case["name"]) or Recipe("custom", case["model"])
-    recipe = replace(recipe, init=None, batch_size=batch, **options)
-    net = create_network(recipe, len(classes))
+    spec = RECIPES.get(case["name"], CUSTOM).spec
+    spec = replace(spec, model=case["model"], batch_size=batch, **options)
+    net = create_network(spec, len(classes))
     if case["predict"]:
-        dtype = compute_type(recipe.precision, recipe.reference)
+        dtype = compute_type(spec.precision, spec.reference)
         L.build(net, tuple(case["shape"]))
         normalization = engine.Normalization((120.0, 115.0, 105.0), (58.0,))
-        classifier = engine.Classifier(net, classes, normalization, dtype, recipe.reference, True)
+        classifier = engine.Classifier(net, classes, normalization, dtype, spec.reference, True)
         model = jobs.Model(classifier, datasets.ImageFormat(*case["shape"]), "")
         return lambda steps: sum(timed(model.predict, call) for call in calls(case, steps))
 
@@ -52,8 +52,8 @@ def bareflow_side(case, **options):
     images, labels = examples(case, batch * 4)
     rows = np.arange(min(batch * 2_000, 200_000 // batch * batch)) % len(labels)
     train = datasets.Split("train", Rows(images, rows), labels[rows])
-    data = datasets.Dataset("noise", classes, train, None, None, "", (), None, recipe.augmentation)
-    trainer = create_trainer(recipe, net, data, None, ALONE)
+    data = datasets.Dataset("noise", classes, train, None, None, "")
+    trainer = create_trainer(spec, net, data)
 
     def run(steps):
         limits = engine.Limits(100, max_steps=trainer.state.progress.step + steps)

@@ -33,8 +33,8 @@ def case(name, side, batch, classes=1000, predict=False, channels=3):
 
 def recipe_case(name):
     recipe = RECIPES[name]
-    side, _, channels = recipe.image_format.shape
-    return case(name, side, recipe.batch_size, recipe.classes, channels=channels)
+    side, _, channels = recipe.spec.image_format.shape
+    return case(name, side, recipe.spec.batch_size, recipe.classes, channels=channels)
 
 
 # Emulated bfloat16 is slower than float32, so a tuned peer only uses it where it is native.

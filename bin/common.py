@@ -4,17 +4,17 @@ import importlib
 import io
 import logging
 import os
-import re
 import signal
 import sys
 import textwrap
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NoReturn
+from typing import TYPE_CHECKING, NoReturn
 
 from absl import app, flags
 
+from bareflow.bin import flag_definitions
 from bareflow.errors import BareflowError
 from bareflow.reports import console
 
@@ -30,7 +30,8 @@ def launch(
     def parse(argv: list[str]) -> list[str]:
         if {"-h", "-help", "--help", "--helpshort"} & set(argv):
             own = FLAGS.get_flags_for_module(main.__module__.replace("__main__", argv[0]))
-            print(usage, *map(_flag_help, [*own, *FLAGS.get_flags_for_module(__name__)]), sep="\n")
+            shared = FLAGS.get_flags_for_module(flag_definitions.__name__)
+            print(usage, *map(_flag_help, [*own, *shared]), sep="\n")
             print("  --flagfile  A file of flags, one to a line.")
             sys.exit(0)
         try:
@@ -63,49 +64,11 @@ def launch(
     app.run(guarded, flags_parser=parse)
 
 
-def define_precision() -> None:
-    flags.DEFINE_enum(
-        "precision",
-        "auto",
-        ["auto", "float32", "bfloat16"],
-        "auto is bfloat16 where the hardware has it, else float32.",
-    )
-    flags.DEFINE_bool("reference", False, "Run the plain layers, with every speed-up off.")
-
-
-def define_checkpoint() -> None:
-    flags.DEFINE_string(
-        "checkpoint", "best", "best (by validation, else the last), last or an epoch."
-    )
-
-
-def define_flip() -> None:
-    flags.DEFINE_bool("flip", False, "Average over each image and its mirror. Not for writing.")
-
-
-def define_image_size() -> None:
-    flags.DEFINE_string("image_size", None, "The side in pixels, or HEIGHTxWIDTH.")
-    flags.register_validator(
-        "image_size",
-        lambda text: text is None or re.fullmatch(r"[1-9]\d*(x[1-9]\d*)?", text),
-        "give a number of pixels, such as 224, or HEIGHTxWIDTH",
-    )
-
-
-def image_size() -> tuple[int, int] | None:
-    sides = FLAGS.image_size and FLAGS.image_size.split("x")
-    return (int(sides[0]), int(sides[-1])) if sides else None
-
-
-def values(*names: str) -> dict[str, Any]:
-    return {name: FLAGS[name].value for name in names}
-
-
 def load_run() -> "Model":
     """The model that --run_dir, --checkpoint and, where defined, --precision ask for."""
     from bareflow import jobs
 
-    options = values("precision", "reference") if "precision" in FLAGS else {}
+    options = flag_definitions.given("precision", "reference")
     model = jobs.load(FLAGS.run_dir, checkpoint=FLAGS.checkpoint, **options)
     console.notice(f"Checkpoint: {model.checkpoint}")
     return model

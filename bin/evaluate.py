@@ -7,7 +7,7 @@ import json
 
 from absl import flags
 
-from bareflow.bin import common
+from bareflow.bin import common, flag_definitions
 from bareflow.reports import console
 
 FLAGS = flags.FLAGS
@@ -18,9 +18,9 @@ flags.DEFINE_enum(
     "split", None, ["train", "validation", "test", "all"], "By default test, or else validation."
 )
 flags.DEFINE_bool("json", False, "Print JSON.")
-common.define_checkpoint()
-common.define_flip()
-common.define_precision()
+flag_definitions.define_checkpoint()
+flag_definitions.define_mirroring()
+flag_definitions.define_options("precision", "reference")
 
 LARGEST_PRINTED_MATRIX = 40
 

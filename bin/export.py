@@ -5,7 +5,7 @@ bareflow-export --run_dir=RUN --format=onnx --output=model.onnx
 
 from absl import flags
 
-from bareflow.bin import common
+from bareflow.bin import common, flag_definitions
 
 FLAGS = flags.FLAGS
 
@@ -19,7 +19,7 @@ flags.DEFINE_enum(
 )
 flags.DEFINE_string("output", None, "The file to write, or folder for saved_model.", required=True)
 flags.DEFINE_bool("overwrite", False, "Replace an earlier export.")
-common.define_checkpoint()
+flag_definitions.define_checkpoint()
 
 
 def main(paths: list[str]) -> None:

@@ -13,7 +13,7 @@ from typing import TextIO
 
 from absl import flags
 
-from bareflow.bin import common
+from bareflow.bin import common, flag_definitions
 from bareflow.errors import BareflowError
 from bareflow.files import replacing
 from bareflow.reports import console
@@ -22,13 +22,13 @@ from bareflow.reports.text import spreadsheet_text, visible
 FLAGS = flags.FLAGS
 
 flags.DEFINE_string("run_dir", None, "The run's folder.")
-flags.DEFINE_string("model", None, "In place of a run: inception_v3, vgg16, resnet18 or resnet50.")
+flags.DEFINE_string("model", None, "In place of a run: a network with ImageNet weights.")
 flags.DEFINE_integer("top_k", 1, "How many classes to list for each image.", 1)
 flags.DEFINE_string("output", None, "Write to this file, not to standard output.")
 flags.mark_flags_as_mutual_exclusive(["run_dir", "model"], required=True)
-common.define_checkpoint()
-common.define_flip()
-common.define_precision()
+flag_definitions.define_checkpoint()
+flag_definitions.define_mirroring()
+flag_definitions.define_options("precision", "reference")
 
 HEADER = ("path", "rank", "class", "class_index", "probability")
 
@@ -41,9 +41,8 @@ def main(paths: list[str]) -> int:
     if FLAGS.run_dir:
         model = common.load_run()
     else:
-        model = jobs.load_imagenet(
-            FLAGS.model, precision=FLAGS.precision, reference=FLAGS.reference
-        )
+        flag_definitions.refuse(("checkpoint",), "with --model, which has one set of weights")
+        model = jobs.load_imagenet(FLAGS.model, **flag_definitions.given("precision", "reference"))
     seen = unread = 0
     with _output() as output:
         writer = csv.writer(output, lineterminator="\n")
@@ -70,7 +69,10 @@ def _output() -> Iterator[TextIO]:
     if not FLAGS.output:
         yield sys.stdout
         return
+    from bareflow.engine.store.own_files import refuse_run_file
+
     file = Path(FLAGS.output)
+    refuse_run_file(file)
     if file.exists() and file.stat().st_size:
         with file.open("rb") as existing:
             if not existing.readline(100).startswith(",".join(HEADER).encode()):

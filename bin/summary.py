@@ -11,9 +11,10 @@ from typing import TYPE_CHECKING, Any
 
 from absl import flags
 
-from bareflow.bin import common
+from bareflow.bin import common, flag_definitions
 from bareflow.errors import BareflowError
-from bareflow.recipes import RECIPES, Recipe
+from bareflow.preprocessing import Preprocessing
+from bareflow.recipes import CUSTOM, RECIPES
 from bareflow.reports import console
 
 if TYPE_CHECKING:
@@ -22,17 +23,13 @@ if TYPE_CHECKING:
 
 FLAGS = flags.FLAGS
 
-flags.DEFINE_enum("recipe", None, list(RECIPES), "A recipe's network, for its own data.")
-flags.DEFINE_string("model", None, "A built-in network, or my_net.py:function.")
 flags.DEFINE_string("run_dir", None, "A run's network.")
 flags.DEFINE_integer("classes", None, "How many outputs, in place of the usual number.", 2)
-flags.DEFINE_integer("width", None, "Channels in the first block of fast_cnn or long_cnn.", 1, 4096)
 flags.DEFINE_integer("batch_size", None, "For --ops and --profile.", 1)
 flags.DEFINE_bool("ops", False, "List the TensorFlow ops of each layer, forward and backward.")
 flags.DEFINE_bool("profile", False, "Measure each layer's time and GFLOP/s in a training step.")
 flags.DEFINE_bool("json", False, "Print JSON.")
-common.define_image_size()
-common.define_precision()
+flag_definitions.define_options("recipe", "model", "width", "image_size", "precision", "reference")
 
 
 def main(paths: list[str]) -> None:
@@ -41,7 +38,13 @@ def main(paths: list[str]) -> None:
     from bareflow.engine.tools.ops_view import trace_layers
     from bareflow.engine.tools.sizes import summarize
 
-    net, shape, batch_size = _network()
+    if not (FLAGS.ops or FLAGS.profile):
+        flag_definitions.refuse(
+            ("batch_size", "precision", "reference"), "without --ops or --profile"
+        )
+    if bool(FLAGS.run_dir) == bool(FLAGS.recipe or FLAGS.model):
+        raise BareflowError("Give --recipe or --model, or else --run_dir.")
+    net, shape, batch_size = _stored_network() if FLAGS.run_dir else _named_network()
     layers.sketch(net, shape)
     rows = summarize(net)
     result: dict[str, Any] = {
@@ -53,9 +56,10 @@ def main(paths: list[str]) -> None:
     }
     traced = []
     if FLAGS.ops or FLAGS.profile:
-        dtype = compute_type(FLAGS.precision, FLAGS.reference)
+        reference = bool(FLAGS.reference)
+        dtype = compute_type(FLAGS.precision or "auto", reference)
         classifier = engine.Classifier(
-            layers.build(net, shape), (), dtype=dtype, reference=FLAGS.reference
+            layers.build(net, shape), (), dtype=dtype, reference=reference
         )
         traced = list(trace_layers(classifier, FLAGS.batch_size or batch_size, FLAGS.profile))
         result["ops"] = [asdict(unit) for unit in traced]
@@ -86,34 +90,28 @@ def main(paths: list[str]) -> None:
         _print_profile(traced)
 
 
-def _network() -> tuple["Layer", "Shape", int]:
-    from bareflow import jobs, models
-    from bareflow.datasets import ImageFormat
+def _stored_network() -> tuple["Layer", "Shape", int]:
     from bareflow.engine.store.run_folder import RunFolder
-    from bareflow.jobs.assembly import create_network
-    from bareflow.jobs.opening import image_format_in, network_in
+    from bareflow.jobs.opening import network_in
 
-    if bool(FLAGS.run_dir) == bool(FLAGS.recipe or FLAGS.model):
-        raise BareflowError("Give --recipe or --model, or else --run_dir.")
-    if FLAGS.run_dir:
-        record = RunFolder(FLAGS.run_dir).read_record()
-        return network_in(record), image_format_in(record).shape, record["settings"]["batch_size"]
-    users = [
-        recipe.name
-        for recipe in RECIPES.values()
-        if recipe.model == FLAGS.model and recipe.image_format
-    ]
-    if name := FLAGS.recipe or next(iter(users), None):
-        recipe = jobs.plan(name, model=FLAGS.model, width=FLAGS.width)
-    else:
-        side = source.size if (source := models.PRETRAINED.get(FLAGS.model)) else 224
-        recipe = Recipe(
-            "custom", FLAGS.model, width=FLAGS.width, image_format=ImageFormat(side, side, 3)
-        )
-        recipe = replace(recipe, classes=1000 if FLAGS.model in models.NETWORKS else 10)
-    assert recipe.image_format
-    shape = (*(common.image_size() or recipe.image_format.shape[:2]), recipe.image_format.channels)
-    return create_network(recipe, FLAGS.classes or recipe.classes), shape, recipe.batch_size or 32
+    flag_definitions.refuse(("classes", "width", "image_size"), "to a run's own network")
+    record = RunFolder(FLAGS.run_dir).read_whole_record()
+    shape = Preprocessing.from_json(record["preprocessing"]).image_format.shape
+    return network_in(record), shape, record["settings"]["batch_size"]
+
+
+def _named_network() -> tuple["Layer", "Shape", int]:
+    from bareflow import models
+    from bareflow.jobs.networks import create_network
+
+    users = (r for r in RECIPES.values() if r.spec.model == FLAGS.model and r.spec.image_size)
+    recipe = RECIPES[FLAGS.recipe] if FLAGS.recipe else next(users, CUSTOM)
+    spec = replace(recipe.spec, **flag_definitions.given("model", "width", "image_size"))
+    pretrained = models.PRETRAINED.get(spec.model)
+    side = pretrained.size if pretrained and recipe is CUSTOM else 224
+    shape = (*(spec.image_size or (side, side)), 3 if pretrained else spec.channels)
+    usual = 1000 if recipe is CUSTOM and spec.model in models.ARCHITECTURES else recipe.classes
+    return create_network(spec, FLAGS.classes or usual), shape, spec.batch_size
 
 
 def _print_ops(traced: list["Traced"]) -> None:

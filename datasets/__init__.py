@@ -7,12 +7,12 @@ binary's `--help` stays quick.
 from ..preprocessing import ImageFormat
 from .augmentation import Augmentation
 from .cache import cache_folder
-from .dataset import Dataset, Probe, Skipped, Split
+from .dataset import Dataset, Skipped, Split
 from .loading import from_arrays, load, load_for_scoring
 from .photos.conforming import conform
 from .photos.decoding import read_image, read_images
 from .sources.listing import find_images
-from .sources.source import KNOWN_NAMES, probe
+from .sources.source import KNOWN_NAMES, Source
 from .splitting import SplitRule
 
 __all__ = [
@@ -20,8 +20,8 @@ __all__ = [
     "Augmentation",
     "Dataset",
     "ImageFormat",
-    "Probe",
     "Skipped",
+    "Source",
     "Split",
     "SplitRule",
     "cache_folder",
@@ -30,7 +30,6 @@ __all__ = [
     "from_arrays",
     "load",
     "load_for_scoring",
-    "probe",
     "read_image",
     "read_images",
 ]

@@ -25,13 +25,13 @@ class Augmentation(Options):
         choices=("none", "random", "alternating"),
         flag=False,
     )
-    small_epochs: int | None = option(
-        None, "Begin with this many epochs on shrunken images, which cost less.", lowest=0
+    small_epochs: int = option(
+        0, "Begin with this many epochs on shrunken images, which cost less.", lowest=0
     )
 
     def scale(self, epoch: int) -> float:
         """Of an image's sides in `epoch`, counted from 0: a half, then three quarters, then all."""
-        small = self.small_epochs or 0
+        small = self.small_epochs
         return 0.5 if epoch < small // 2 else 0.75 if epoch < small else 1.0
 
 

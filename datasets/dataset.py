@@ -1,6 +1,6 @@
 """What loading gives: class names and splits of inputs and labels."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -54,14 +54,6 @@ class Skipped:
     reason: str
 
 
-@dataclass(frozen=True)
-class Probe:
-    """What can be told about a source without decoding it."""
-
-    name: str
-    image_format: ImageFormat
-
-
 @dataclass(frozen=True, eq=False)
 class Dataset:
     name: str
@@ -73,6 +65,10 @@ class Dataset:
     skipped: tuple[Skipped, ...] = ()
     image_format: ImageFormat | None = None
     augmentation: Augmentation | None = None
+    inventory: Mapping[str, str] = field(default_factory=dict, repr=False)
+    """By each photo's path in its source: its digest, the source's split and its class."""
+    own_splits: tuple[str, ...] = ()
+    """Those that the source came with."""
 
     def training_inputs(
         self, indices: Sequence[int] | np.ndarray, *, seed: int, epoch: int

@@ -2,8 +2,8 @@
 
 import os
 import unicodedata
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -27,6 +27,7 @@ class Examples:
     digests: np.ndarray  # equal for identical files or images
     paths: Sequence[str] | None = None  # for photos, whose images are already in the format
     skipped: tuple[Skipped, ...] = ()
+    inventory: Mapping[str, str] = field(default_factory=dict)
     unread: int = 0  # training photos that a limit made it needless to decode
 
 

@@ -4,7 +4,6 @@ import hashlib
 import json
 import logging
 import math
-import os
 from collections.abc import Collection, Sequence
 
 import numpy as np
@@ -14,17 +13,17 @@ from ..preprocessing import ImageFormat
 from .augmentation import Augmentation
 from .dataset import Dataset, Rows, Skipped, Split
 from .examples import SPLITS, TEST, TRAIN, UNUSED, VALIDATION, Examples, class_name, labels_by_name
-from .photos.albums import album_examples, album_format, shortlist
+from .photos.albums import album_examples, shortlist
 from .sources.arrays import Pair, array_examples, own_format
 from .sources.layouts import Album
-from .sources.source import KNOWN, Source, open_source, source_name
-from .splitting import SplitRule, assign_sides, default_rule
+from .sources.source import Location, Source
+from .splitting import SplitRule, assign_sides
 
 logger = logging.getLogger(__name__)
 
 
 def load(
-    source: Source,
+    source: Location | Source,
     *,
     image_format: ImageFormat | None = None,
     rule: SplitRule | None = None,
@@ -32,17 +31,17 @@ def load(
     seed: int = 0,
 ) -> Dataset:
     """Load a known name or a path. `rule` and `seed` make the splits that the source lacks."""
-    if isinstance(source, str) and source in KNOWN:
-        image_format = image_format or KNOWN[source].image_format
-    found, path = open_source(source)
+    source = source if isinstance(source, Source) else Source(source)
+    found = source.contents
     if isinstance(found, Album):
         # Checked before decoding as well, which can take minutes.
-        _require_classes({label for _, label, side in found.photos if side == TRAIN}, source)
-        image_format = image_format or album_format(found)
-        found = album_examples(found, path, shortlist(found, rule, seed), image_format)
+        labels = {label for _, label, side in found.photos if side == TRAIN}
+        _require_classes(labels, source.location)
+        image_format = image_format or source.image_format
+        found = album_examples(found, source.path, shortlist(found, rule, seed), image_format)
     classes = _training_classes(found)
-    _require_classes(classes, source)
-    return _dataset(source_name(source), found, classes, image_format, rule, augmentation, seed)
+    _require_classes(classes, source.location)
+    return _dataset(source.name, found, classes, image_format, rule, augmentation, seed)
 
 
 def from_arrays(
@@ -66,22 +65,27 @@ def from_arrays(
 
 
 def load_for_scoring(
-    source: Source, *, image_format: ImageFormat, classes: Sequence[str], split: str | None = None
+    location: Location,
+    *,
+    image_format: ImageFormat,
+    classes: Sequence[str],
+    split: str | None = None,
 ) -> tuple[Split, tuple[Skipped, ...]]:
     """One of the source's own splits, or "all", with labels matched by name to `classes`.
 
     By default its test split, or else its validation split, or else all of it.
     """
-    found, path = open_source(source)
+    source = Source(location)
+    found = source.contents
     sides = np.array([p.side for p in found.photos]) if isinstance(found, Album) else found.sides
     own = [SPLITS[side] for side in np.unique(sides)]
     name = split or ("all" if own == ["train"] else own[-1])
     if name not in (*own, "all"):
         choices = ", ".join([*own, "all"])
-        raise BareflowError(f"{os.fspath(source)} has no {name} split. Choose from: {choices}.")
+        raise BareflowError(f"{source.location} has no {name} split. Choose from: {choices}.")
     wanted = np.arange(len(sides)) if name == "all" else np.flatnonzero(sides == SPLITS.index(name))
     if isinstance(found, Album):
-        found = album_examples(found, path, wanted.tolist(), image_format)
+        found = album_examples(found, source.path, wanted.tolist(), image_format)
         wanted = np.arange(len(found.rows))
     remedy = "A model scores only the classes it was trained on: rename or remove the others."
     labels = labels_by_name(found, wanted, classes, remedy)
@@ -92,15 +96,15 @@ def _training_classes(examples: Examples) -> tuple[str, ...]:
     return tuple(examples.classes[i] for i in np.unique(examples.labels[examples.sides == TRAIN]))
 
 
-def _require_classes(classes: Collection[str], source: Source) -> None:
+def _require_classes(classes: Collection[str], source: str) -> None:
     if not classes:
         raise BareflowError(
-            f"{os.fspath(source)} has no labelled training images.\n"
+            f"{source} has no labelled training images.\n"
             "Add a train split, or name the folder that holds one folder per class."
         )
     if len(classes) == 1:
         raise BareflowError(
-            f"{os.fspath(source)} has a single class, {next(iter(classes))!r}; training needs two "
+            f"{source} has a single class, {next(iter(classes))!r}; training needs two "
             "or more.\nUse one folder per class, names like cat.0.jpg, or a CSV file of labels."
         )
 
@@ -115,7 +119,7 @@ def _dataset(
     seed: int,
 ) -> Dataset:
     image_format = image_format or own_format(examples.images.shape)
-    rule = rule or default_rule(examples.sides)
+    rule = rule or SplitRule(validation=None)
     remedy = "Every class needs training images: add some, or rename or remove the class."
     labels = labels_by_name(examples, np.arange(len(examples.rows)), classes, remedy)
     from_files = examples.paths is not None
@@ -147,6 +151,8 @@ def _dataset(
         skipped=examples.skipped,
         image_format=image_format,
         augmentation=augmentation,
+        inventory=examples.inventory,
+        own_splits=tuple(SPLITS[side] for side in np.unique(examples.sides)),
     )
 
 

@@ -17,7 +17,12 @@ _PARTS_FOR_FIRST = 12
 class SplitRule(Options):
     """How to make, from a source's training images, the splits that it lacks."""
 
-    validation: float = option(0.2, "The share that validates.", lowest=0, below=1)
+    validation: float | None = option(
+        0.2,
+        "The share that validates; None for a fifth, or a tenth beside a test split.",
+        lowest=0,
+        below=1,
+    )
     test: float = option(0.0, "The share that tests.", lowest=0, below=1)
     first: int = option(0, "Validate on this many leading images instead.", lowest=0)
     limit: int | None = option(None, "Use at most this many, before they are split.", lowest=1)
@@ -25,17 +30,20 @@ class SplitRule(Options):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if self.validation + self.test >= 1:
+        if (self.validation or 0) + self.test >= 1:
             raise BareflowError(
-                f"With validation at {self.validation}, test must be below "
-                f"{1 - self.validation:g}, not {self.test}, to leave images for training."
+                f"A validation share of {self.validation} and a test share of {self.test} leave no "
+                "images for training. Lower them."
             )
 
 
-def default_rule(sides: np.ndarray) -> SplitRule:
-    if TEST not in sides:
-        return SplitRule(validation=0.2)
-    return SplitRule(validation=min(0.1, 5000 / np.sum(sides == TRAIN).item()))
+def _validation_share(sides: np.ndarray, rule: SplitRule) -> float:
+    if rule.first:
+        return 1 / _PARTS_FOR_FIRST
+    if rule.validation is not None:
+        return rule.validation
+    pool = min(np.sum(sides == TRAIN).item(), rule.limit or len(sides))
+    return min(0.1, 5000 / pool) if TEST in sides else 0.2
 
 
 def assign_sides(
@@ -53,7 +61,7 @@ def assign_sides(
     """
     sides = sides.copy()
     test_share = 0.0 if TEST in sides else rule.test
-    validation_share = 1 / _PARTS_FOR_FIRST if rule.first else rule.validation
+    validation_share = _validation_share(sides, rule)
     pool = np.flatnonzero(sides == TRAIN)
     if VALIDATION in sides:
         validation_share = 0.0

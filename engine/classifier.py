@@ -44,6 +44,8 @@ class Classifier:
             array = np.array(values, np.float32).squeeze()
             return np.broadcast_to(array, inputs.shape[-2:]) if array.ndim else array
 
+        if len(inputs.shape) != 4:  # A cached feature, whose image was normalised.
+            return inputs
         x, mean, std = tf.cast(inputs, tf.float32), self.normalization.mean, self.normalization.std
         return (x - spread(mean) if any(mean) else x) * (1 / spread(std))
 

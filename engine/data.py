@@ -1,6 +1,6 @@
 """What the engine needs of a data set, and the order in which it visits the examples."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, Protocol, TypeVar
 
@@ -36,6 +36,10 @@ class Data(Protocol):
     def image_format(self) -> Any: ...
     @property
     def augmentation(self) -> Any: ...
+    @property
+    def inventory(self) -> Mapping[str, str]:
+        """For each file, its digest and then its split and class."""
+
     def training_inputs(self, indices: np.ndarray, *, seed: int, epoch: int) -> np.ndarray: ...
 
 

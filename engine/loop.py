@@ -1,26 +1,23 @@
 """The training loop: plain Python around the compiled step."""
 
-from __future__ import annotations
-
 import logging
 import math
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 import numpy as np
 import tensorflow as tf
 
 from ..errors import BareflowError
 from ..settings import Limits
+from .batches import Batches
 from .data import Split
 from .metrics import Score
+from .step import TrainStep
 from .store.progress import Row
 from .store.run_folder import RunFolder
-
-if TYPE_CHECKING:
-    from .trainer import Trainer
+from .store.state import State
 
 log = logging.getLogger(__name__)
 
@@ -42,13 +39,27 @@ class _Stop(Exception):
 
 class Loop:
     def __init__(
-        self, trainer: Trainer, limits: Limits, folder: RunFolder | None, signals: list[int]
+        self,
+        step: TrainStep,
+        batches: Batches,
+        state: State,
+        limits: Limits,
+        folder: RunFolder | None,
+        signals: list[int],
     ) -> None:
-        self.trainer, self.limits, self.folder, self.signals = trainer, limits, folder, signals
-        self.state, self.progress = trainer.state, trainer.state.progress
-        self.total_steps = limits.epochs * trainer.batches.per_epoch
+        self.step, self.batches, self.state, self.limits = step, batches, state, limits
+        self.folder, self.signals = folder, signals
+        self.progress, self.team = state.progress, step.team
         self.started = self.last_save = time.monotonic()
-        self.saved_position = self.state.position
+        self.first_position = self.saved_position = state.position
+
+    @property
+    def last_step(self) -> int:
+        return self.progress.step - self._place + self.limits.epochs * self.batches.per_epoch
+
+    @property
+    def has_trained(self) -> bool:
+        return self.state.position != self.first_position
 
     @property
     def finished(self) -> bool:
@@ -78,13 +89,14 @@ class Loop:
                 "batch and take it in parts with --accumulate."
             ) from None
         self._log("stop")
-        self.trainer.team.wait_for_all()  # None may leave while the chief is still saving.
+        self.team.wait_for_all()  # None may leave while the chief is still saving.
 
     def _train_epoch(self, after_step: Callable[[], None]) -> None:
         progress = self.progress
         self._between_steps()
-        for batch, examples in self.trainer.batches.rest_of_epoch(progress.epoch, progress.step):
-            loss, right, l2 = self.trainer.step(batch, self._rate(progress.step), progress.step)
+        for batch, examples in self.batches.rest_of_epoch(progress):
+            updates = progress.step - self.state.optimizer_began
+            loss, right, l2 = self.step(batch, self._rate(self._place), updates)
             progress.add_step(examples, float(loss), float(right), float(l2))
             self._require_finite("The loss", loss + l2)
             after_step()
@@ -95,19 +107,19 @@ class Loop:
         overdue = time.monotonic() - self.last_save > 60 * limits.checkpoint_every_minutes
         # The processes of a team have their own clocks and signals, and must act as one.
         wishes = np.array([bool(self.signals), self._out_of_time(), overdue], np.float64)
-        signalled, out_of_time, overdue = self.trainer.team.sum_over_processes(wishes)
+        signalled, out_of_time, overdue = self.team.sum_over_processes(wishes)
         if signalled or out_of_time:
             raise _Stop("a signal" if signalled else "--max_minutes")
-        if limits.max_steps and limits.max_steps <= step and limits.max_steps < self.total_steps:
+        if limits.max_steps and limits.max_steps <= step and limits.max_steps < self.last_step:
             raise _Stop("--max_steps", "Raise or drop it to go on.")
         every = limits.checkpoint_every_steps
-        at_epoch_end = step % self.trainer.batches.per_epoch == 0  # That saves in a moment anyway.
+        at_epoch_end = self._place % self.batches.per_epoch == 0  # That saves in a moment anyway.
         if (overdue or (every and step % every == 0)) and not at_epoch_end:
             self._save()
 
     def _finish_epoch(self) -> tuple[Row, Score | None]:
-        data, settings = self.trainer.data, self.trainer.settings
-        scores, validation = {"learning_rate": self._rate(self.progress.step - 1)}, None
+        data, settings = self.batches.data, self.batches.settings
+        scores, validation = {"learning_rate": self._rate(self._place - 1)}, None
         if data.validation is not None:
             validation = self._evaluate(data.validation)
             scores |= {"val_loss": validation.loss, "val_accuracy": validation.accuracy}
@@ -121,11 +133,10 @@ class Loop:
     def _evaluate(self, split: Split) -> Score:
         def stop_if_signalled(count: int) -> None:
             # A pass can outlast a scheduler's grace period. It is simply repeated on resume.
-            if self.signals and team.processes == 1:
+            if self.signals and self.team.processes == 1:
                 raise _Stop("a signal")
 
-        team = self.trainer.team
-        score = self.trainer.classifier.evaluate(split, team=team, after_batch=stop_if_signalled)
+        score = self.step.classifier.evaluate(split, team=self.team, after_batch=stop_if_signalled)
         self._require_finite(f"The {split.name} loss", score.loss)
         return score
 
@@ -147,8 +158,13 @@ class Loop:
                 "Try a lower --learning_rate."
             )
 
-    def _rate(self, step: int) -> float:
-        return self.trainer.optimizer.schedule(step, self.total_steps)
+    @property
+    def _place(self) -> int:
+        """On the schedule. It is the step, unless a branch has changed the batch size."""
+        return self.progress.epoch * self.batches.per_epoch + self.progress.steps_in_epoch
+
+    def _rate(self, place: int) -> float:
+        return self.step.optimizer.schedule(place, self.limits.epochs * self.batches.per_epoch)
 
     def _out_of_time(self) -> bool:
         minutes = self.limits.max_minutes

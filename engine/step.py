@@ -1,9 +1,7 @@
 """One training step: forward, loss, gradients, update. It is compiled once and does no I/O."""
 
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 from itertools import chain
-from typing import NamedTuple
 
 import numpy as np
 import tensorflow as tf
@@ -12,28 +10,11 @@ from .. import layers as L
 from ..errors import BareflowError
 from ..settings import Settings
 from . import hardware
+from .batches import Part, Slice
 from .classifier import Classifier
 from .optimizers import Optimizer, Update, is_kernel
+from .parallel.sums import Accumulator, sharing_statistics
 from .parallel.team import ALONE, Team
-
-
-class Slice(NamedTuple):
-    """What one replica takes at once: all of a batch, unless it is shared or accumulated."""
-
-    inputs: np.ndarray
-    labels: np.ndarray
-    weights: np.ndarray
-    """Each example's share of the whole batch's loss."""
-    key: np.ndarray
-
-
-class Part(NamedTuple):
-    """What all replicas take at once."""
-
-    slices: list[Slice]
-    """Those of this process's replicas."""
-    sizes: tuple[int, ...]
-    """Of every replica's slice. Processes can only sum together if they all trace together."""
 
 
 class TrainStep:
@@ -48,10 +29,9 @@ class TrainStep:
         self.trained = list(trained.values())
         self.slots = {path: optimizer.create_slots(variable) for path, variable in trained.items()}
         kernels = [v for v in L.variables(classifier.net).values() if is_kernel(v)]
-        self.penalized = {id(kernel) for kernel in kernels[:-1]} if settings.l2 else set()
-        # Gradients wait here between the parts of a batch. Between steps they are zero.
-        waiting = self.trained if settings.accumulate > 1 else []
-        self.pending = [tf.Variable(tf.zeros(v.shape), trainable=False) for v in waiting]
+        penalized = kernels if settings.l2_on_output else kernels[:-1]
+        self.penalized = {id(kernel) for kernel in penalized} if settings.l2 else set()
+        self.accumulator = Accumulator(self.trained, settings.accumulate)
         self.traces: dict[tuple[int, ...], Callable[..., Sequence[tf.Tensor]]] = {}
         """One for each image size and batch size. An epoch's last batch may be smaller."""
 
@@ -86,12 +66,9 @@ class TrainStep:
         return self.team.run(lambda *piece: self._step(Slice(*piece), clock, last), slices)
 
     def _step(self, piece: Slice, clock: tf.Tensor, last: bool) -> tf.Tensor:
-        with self._sharing_statistics(piece):
+        with sharing_statistics(self.team, self.classifier.net, piece.weights):
             totals, gradients = self._maybe_xla(self._gradients)(piece)
-        if self.pending:
-            gradients = [held + new for held, new in zip(self.pending, gradients, strict=True)]
-            for held, gradient in zip(self.pending, gradients, strict=True):
-                held.assign(tf.zeros_like(gradient) if last else gradient, read_value=False)
+        gradients = self.accumulator.add(gradients, last)
         penalty = tf.zeros([1])
         if last:
             gradients = self.team.sum_over_replicas(gradients)
@@ -121,22 +98,6 @@ class TrainStep:
             updates.append(Update(variable, gradient, slots))
         self.optimizer.apply(updates, rate, t)
         return penalty
-
-    @contextmanager
-    def _sharing_statistics(self, piece: Slice) -> Iterator[None]:
-        """Average over the replicas what the block does to stored statistics, by slice size."""
-        every = L.variables(self.classifier.net).values() if self.team.replicas > 1 else ()
-        statistics = [variable for variable in every if not variable.trainable]
-        before = [variable.read_value() for variable in statistics]
-        yield
-        if statistics:
-            count = tf.reduce_sum(tf.sign(piece.weights))
-            moves = [
-                (variable - old) * count for variable, old in zip(statistics, before, strict=True)
-            ]
-            total, *moves = self.team.sum_over_replicas([count, *moves])
-            for variable, old, move in zip(statistics, before, moves, strict=True):
-                variable.assign(old + move / total, read_value=False)
 
     def _maybe_xla(self, function: Callable) -> Callable:
         if hardware.prefers_xla() and not self.settings.reference:

@@ -3,8 +3,9 @@
 import logging
 import os
 import zlib
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -22,9 +23,10 @@ from .optimizers import Optimizer
 from .parallel.team import ALONE, Team
 from .signals import deferred_signals
 from .step import TrainStep
+from .store import record as records
 from .store.checkpoints import Saved, Tensors
+from .store.migrations import Record
 from .store.progress import Row
-from .store.record import as_json, check_same_run, describe_run, note_new_environment
 from .store.run_folder import RunFolder
 from .store.snapshot import Snapshot, read_snapshot
 from .store.state import State
@@ -38,9 +40,9 @@ WHITENING_PIXELS = 2_000_000
 class Trainer:
     """Trains `net` on `data`, from the newest sound checkpoint in `run_dir` if there is one.
 
-    Otherwise it starts from `init`: weights by path, or a function that fetches them. Without that,
-    from the weights that `net` has if it is built, or else from the seed. `settings` are the fields
-    of `Settings`. `notes` go into run.json, section by section.
+    Otherwise it starts from `init`: weights by path. Without that,
+    from the weights that `net` has if it is built, or else from the seed. `restart` first moves an
+    earlier run aside. `options` are fields of `Settings`, and `notes` go into run.json.
     """
 
     def __init__(
@@ -48,43 +50,52 @@ class Trainer:
         net: L.Layer,
         data: Data,
         optimizer: Optimizer,
+        settings: Settings = Settings(),  # noqa: B008 (it is frozen)
         *,
         run_dir: str | os.PathLike[str] | None = None,
-        init: Weights | Callable[[], Start] | None = None,
+        init: Weights | Start | None = None,
+        restart: bool = False,
         team: Team = ALONE,
-        notes: Mapping[str, Mapping[str, Any]] | None = None,
-        **settings: Any,
+        notes: Record | None = None,
+        **options: Any,
     ) -> None:
         self.data, self.optimizer, self.team = data, optimizer, team
-        self.settings = Settings(**settings)
+        self.settings = settings = replace(settings.part(Settings), **options)
+        self.batches = Batches(data, settings, team)
         self.folder = None if run_dir is None else RunFolder(run_dir)
-        self.record = describe_run(net, data, optimizer, self.settings)
-        for section, values in (notes or {}).items():
-            self.record[section] = as_json({**values, **self.record.get(section, {})})
+        if restart and self.folder and self.folder.has_begun():
+            self.folder.set_aside()
         prepare_hardware(self.folder)
-        dtype = hardware.compute_type(self.settings.precision, self.settings.reference)
-        used = {"compute_type": dtype.name, "replicas": team.replicas}
-        self.record["environment"] = hardware.environment() | used
-
+        dtype = hardware.compute_type(settings.precision, settings.reference)
         self.classifier = Classifier(
-            net, tuple(data.classes), self.settings.normalization, dtype, self.settings.reference
+            net, tuple(data.classes), settings.normalization, dtype, settings.reference
         )
+        used = {"compute_type": dtype.name, "replicas": team.replicas}
+        self.record = records.as_json(notes or {}) | {"environment": hardware.environment() | used}
+        self.record |= records.describe_run(net, data, optimizer, settings)
+
         self._listed = self.folder and self.folder.checkpoints.list()
         newest = self._read_newest()
         with team.scope():
             self._build(net, newest[1]["weights"] if newest else None, init)
-            self.step = TrainStep(self.classifier, optimizer, self.settings, team)
-        self.batches = Batches(data, self.settings, team)
+            self.step = TrainStep(self.classifier, optimizer, settings, team)
         self.state = State(net, self.step.slots)
         if newest:
             self.state.restore(*newest)
 
     def fit(self, epochs: int, **limits: Any) -> list[Row]:
         """Train until `epochs` are done in all, and return the history. See `Limits`."""
-        with self.running(Limits(epochs, **limits)) as loop:
+        with self.running(self.limits(epochs, **limits)) as loop:
             for _ in loop.epochs():
                 pass
+        warn_if_idle(loop)
         return self.state.progress.history
+
+    def limits(self, epochs: int, **limits: Any) -> Limits:
+        """What the run was told to keep, it keeps until it is told otherwise."""
+        stored = self._stored().get("limits", {})
+        keeping = {name: stored[name] for name in ("keep_last", "keep_every") if name in stored}
+        return Limits(epochs, **keeping | limits)
 
     @contextmanager
     def running(self, limits: Limits) -> Iterator[Loop]:
@@ -100,7 +111,7 @@ class Trainer:
             if folder:
                 self._open(folder, limits)
             try:
-                yield Loop(self, limits, folder, signals)
+                yield Loop(self.step, self.batches, self.state, limits, folder, signals)
             finally:
                 self._listed = self.folder and self.folder.checkpoints.list()
 
@@ -118,12 +129,23 @@ class Trainer:
         self._listed = None
         return snapshot
 
-    def _build(
-        self, net: L.Layer, saved: Weights | None, init: Weights | Callable[[], Start] | None
-    ) -> None:
+    def _stored(self) -> Record:
+        return self.folder.read_record() if self.folder and self.folder.has_begun() else {}
+
+    def _read_newest(self) -> tuple[Saved, Tensors] | None:
+        if not (self.folder and (stored := self._stored())):
+            return None
+        restart = "--restart" if "spec" in self.record else "restart=True"
+        changes = records.setting_changes(stored, self.record, self.optimizer)
+        records.refuse_changes(self.folder, "settings", changes, restart)
+        changes = records.data_changes(self.folder, stored, self.data)
+        records.refuse_changes(self.folder, "data", changes, restart)
+        return self.folder.checkpoints.read_newest()
+
+    def _build(self, net: L.Layer, saved: Weights | None, init: Weights | Start | None) -> None:
         shape, classes = self.data.train.inputs.shape[1:], len(self.data.classes)
         if init is not None and not saved:
-            start = init() if callable(init) else Start(init)
+            start = init if isinstance(init, Start) else Start(init)
             L.build(net, shape, self.settings.seed, start.fitted_to(net, shape, self.data.classes))
         elif not L.variables(net) or net.input_shape != shape or self.team is not ALONE:
             L.build(net, shape, self.settings.seed, saved or weights_of(net))
@@ -137,17 +159,15 @@ class Trainer:
             sample = self.data.train.inputs[order[: max(WHITENING_PIXELS // np.prod(shape), 16)]]
             L.fit_whitening(net, self.classifier.normalize(sample))
 
-    def _read_newest(self) -> tuple[Saved, Tensors] | None:
-        if not (self.folder and self.folder.has_begun()):
-            return None
-        check_same_run(self.folder.read_record(), self.record, self.folder.path)
-        return self.folder.checkpoints.read_newest()
-
     def _catch_up(self) -> None:
         """Another process may have trained here since this one last looked."""
         moved_on = self.folder and self.folder.checkpoints.list() != self._listed
         if moved_on and (newest := self._read_newest()):
             self.state.restore(*newest)
+        if stored := self._stored():
+            self.state.optimizer_began = stored.get("optimizer_began", 0)
+            self.state.kept_epochs = set(stored["kept_epochs"])
+            self.state.kept_epochs = self.state.kept_for_good(Limits.from_stored(stored["limits"]))
 
     def _check_team_agrees(self, limits: Limits) -> None:
         run = [self.state.progress.step, self.record["settings"], self.data.fingerprint]
@@ -162,12 +182,16 @@ class Trainer:
     def _open(self, folder: RunFolder, limits: Limits) -> None:
         if self.state.saved and folder.has_begun():
             log.info("Resuming from step %d", self.state.progress.step)
-            note_new_environment(folder.read_record(), self.record)
+            records.note_new_environment(folder.read_record(), self.record)
             folder.checkpoints.repair_state_file(self.state.saved)
-        # The network's description is long, so it goes last.
-        self.record |= {"epochs": limits.epochs, "network": self.record.pop("network")}
-        folder.write_record(self.record)
+        self.write_record(folder, limits)
         self.state.tidy(folder, limits)
+
+    def write_record(self, folder: RunFolder, limits: Limits) -> None:
+        keeping = {"limits": limits.stored(), "kept_epochs": sorted(self.state.kept_epochs)}
+        self.record = self._stored() | self.record | keeping
+        folder.write_record(self.record)
+        folder.write_inventory(self.data.inventory)
 
 
 def prepare_hardware(folder: RunFolder | None) -> None:
@@ -176,3 +200,15 @@ def prepare_hardware(folder: RunFolder | None) -> None:
         folder.check_is_ours()
     begun = folder and folder.has_begun()
     hardware.prepare(folder.read_record()["environment"]["threads"] if folder and begun else None)
+
+
+def warn_if_idle(loop: Loop) -> None:
+    """A stored history looks just like a new one, also to someone who has edited a layer."""
+    if not loop.has_trained:
+        log.warning(
+            "Nothing was trained: the run stands at epoch %d, step %d, and the history is the "
+            "stored one. Raise its limits to go on, or make a Trainer with restart=True or another "
+            "run_dir to begin again.",
+            loop.progress.epoch,
+            loop.progress.step,
+        )

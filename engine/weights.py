@@ -30,7 +30,7 @@ class Start:
         same_shape = all(path in weights and weights[path].shape == shapes[path] for path in new)
         if same_shape and (self.classes is None or list(self.classes) == list(classes)):
             new = set()
-        else:
+        elif new & weights.keys():
             log.info(
                 "The output layer is replaced by a new one for these %d classes.", len(classes)
             )

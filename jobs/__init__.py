@@ -1,9 +1,23 @@
-"""What the binaries do, as library calls: plan a run, train it, report on it, load it."""
+"""What the binaries do, as library calls. The files, in the order that a run takes:
+
+request      words → checked options
+planning     the options → the spec of a new run
+resuming     the options and a stored run → the spec that it goes on with
+settling     which of those two it is, and in which folder
+assembly     the spec → data, network and trainer
+features     a frozen backbone's output for each image
+head         the trainer of a head on those features
+reporting    what the report shows
+monitoring   a trainer's loop, in view
+training     all of the above, in one phase or two
+
+`opening`, `predicting` and `exporting` put a stored run to use.
+"""
 
 from .monitoring import fit
 from .opening import load, load_imagenet
-from .planning import plan
 from .predicting import Model, Prediction
+from .request import plan
 from .training import train
 
 __all__ = ["Model", "Prediction", "fit", "load", "load_imagenet", "plan", "train"]

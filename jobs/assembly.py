@@ -1,100 +1,101 @@
-"""From a recipe's plain values to the objects that train: data, network, optimiser, trainer."""
+"""From a spec's plain values to the objects that train: data, first weights, optimiser, trainer."""
 
-from dataclasses import asdict, fields
-from fnmatch import fnmatchcase
+import zlib
+from dataclasses import asdict, replace
 from pathlib import Path
-from typing import Any
+
+import safetensors.numpy
 
 from .. import datasets, engine, models
 from .. import layers as L
 from ..engine.optimizers import OPTIMIZERS
-from ..engine.parallel.team import Team
+from ..engine.parallel.team import ALONE, Team
 from ..engine.schedules import SCHEDULES
+from ..engine.store.migrations import Record
 from ..engine.store.run_folder import RunFolder
-from ..engine.weights import Start
-from ..errors import BareflowError
-from ..recipes import Recipe
+from ..engine.weights import Start, Weights
+from ..recipes import RunSpec
 from .opening import read_run
+from .planning import starting_run
+from .request import remembered
 
 
-def load_data(recipe: Recipe) -> datasets.Dataset:
+def load_data(spec: RunSpec, source: datasets.Source | None = None) -> datasets.Dataset:
     return datasets.load(
-        str(recipe.data), image_format=recipe.image_format, rule=recipe.split_rule, seed=recipe.seed
+        source or str(spec.data),
+        image_format=spec.image_format,
+        rule=spec.split_rule,
+        augmentation=spec.part(datasets.Augmentation),
+        seed=spec.split_seed,
     )
 
 
-def create_network(recipe: Recipe, classes: int) -> L.Layer:
-    net = models.create(recipe.model, classes, recipe.width)
-    for pattern in recipe.freeze:
-        if not [L.freeze(layer) for path, layer in L.walk(net) if fnmatchcase(path, pattern)]:
-            parts = ", ".join(L.children(net))
-            raise BareflowError(
-                f"--freeze={pattern} matches no layer. The network's parts are {parts}; "
-                "bareflow-summary lists every path."
-            )
-    return net
-
-
-def fetch_start(recipe: Recipe) -> Start:
-    """The weights that `recipe.init` names."""
-    if recipe.init == "imagenet":
-        return Start(models.imagenet_weights(recipe.model, head=False))
-    path = Path(str(recipe.init)).expanduser()
-    if path.is_dir():
-        run = read_run(RunFolder(path))
+def fetch_start(spec: RunSpec) -> Start:
+    """The weights that `spec.init` names."""
+    if spec.init == "imagenet":
+        return Start(models.imagenet_weights(spec.model, head=False))
+    if folder := starting_run(spec.init):
+        run = read_run(folder)
         return Start(run.weights, run.record["classes"])
-    if not path.exists():
-        raise BareflowError(
-            f"--init={recipe.init} does not exist. Give scratch, imagenet, a safetensors file or "
-            "a run folder."
-        )
-    return Start(*models.read_weights(path, recipe.model))
+    weights, classes, _ = models.read_start(Path(str(spec.init)).expanduser(), spec.model)
+    return Start(weights, classes)
+
+
+def start_checksum(init: str) -> str:
+    """Tells the weights of a file or a run from others, wherever they lie."""
+    if folder := starting_run(init):
+        content = safetensors.numpy.save(dict(read_run(folder).weights))
+    else:
+        content = Path(init).expanduser().read_bytes()
+    return f"{zlib.crc32(content):08x}"
+
+
+def suit_to_network(spec: RunSpec, net: L.Layer) -> RunSpec:
+    """l2 spares the output layer, unless it would then have nothing to act on."""
+    L.sketch(net, spec.image_format.shape)
+    layers = [
+        layer
+        for _, layer in L.walk(net)
+        if any(variable.role is L.Role.KERNEL for variable in layer.variable_specs)
+    ]
+    return replace(spec, l2_on_output=all(layer.frozen for layer in layers[:-1]))
+
+
+def create_optimizer(spec: RunSpec) -> engine.Optimizer:
+    schedule = SCHEDULES[spec.schedule](
+        spec.learning_rate, spec.warmup_steps, **spec.schedule_options
+    )
+    options = dict(spec.optimizer_options)
+    if spec.optimizer == "adamw" and spec.weight_decay is not None:
+        options["weight_decay"] = spec.weight_decay
+    return OPTIMIZERS[spec.optimizer](schedule, **options)
 
 
 def create_trainer(
-    recipe: Recipe,
+    spec: RunSpec,
     net: L.Layer,
     data: datasets.Dataset,
-    folder: RunFolder | None,
-    team: Team,
-    **overrides: Any,
+    folder: RunFolder | None = None,
+    team: Team = ALONE,
+    init: Weights | Start | None = None,
+    notes: Record | None = None,
 ) -> engine.Trainer:
-    schedule = SCHEDULES[recipe.schedule](recipe.learning_rate, recipe.warmup_steps)
-    optimizer = OPTIMIZERS[recipe.optimizer](schedule, **recipe.optimizer_options)
-    shared = [field.name for field in fields(engine.Settings) if hasattr(recipe, field.name)]
-    arguments: dict[str, Any] = {
-        **{name: getattr(recipe, name) for name in shared},
-        "normalization": engine.Normalization(recipe.mean, recipe.std),
-        "init": None if recipe.init in (None, "scratch") else lambda: fetch_start(recipe),
-        **overrides,
-    }
-    arguments["notes"] = {**_notes(recipe, folder), **arguments.get("notes", {})}
+    optimizer = create_optimizer(spec)
     return engine.Trainer(
-        net, data, optimizer, run_dir=folder.path if folder else None, team=team, **arguments
+        net,
+        replace(data, augmentation=spec.part(datasets.Augmentation)),
+        optimizer,
+        spec,
+        run_dir=folder.path if folder else None,
+        init=init,
+        team=team,
+        notes={"spec": remembered(_spelled_out(spec, optimizer).stored()), **(notes or {})},
     )
 
 
-def _notes(recipe: Recipe, folder: RunFolder | None) -> dict[str, dict[str, Any]]:
-    """What run.json says of where the run came from. Paths may change on resume; names may not."""
-    file, _, function = recipe.model.rpartition(":")
-    model = f"{Path(file).resolve()}:{function}" if file else recipe.model
-    data = str(recipe.data)
-    init = (
-        recipe.init if recipe.init in ("scratch", "imagenet") else recipe.init and "given weights"
-    )
-    if folder and folder.has_begun():
-        # A run's own checkpoint comes before --init, so a resuming command need not repeat it.
-        first = folder.read_record()["settings"].get("init", "scratch")
-        init = first if not init or (first, init) == ("given weights", "imagenet") else init
-    return {
-        "settings": {"model": function, "init": init or "scratch"},
-        "origin": {
-            "recipe": recipe.name,
-            "model": model,
-            "width": recipe.width,
-            "data": data
-            if data in datasets.KNOWN_NAMES
-            else str(Path(data).expanduser().resolve()),
-            "split_rule": recipe.split_rule and asdict(recipe.split_rule),
-        },
-    }
+def _spelled_out(spec: RunSpec, optimizer: engine.Optimizer) -> RunSpec:
+    """With the defaults that the optimiser and its schedule took, which may later change."""
+    rule, schedule = asdict(optimizer), asdict(optimizer.schedule)
+    del rule["learning_rate"], schedule["rate"], schedule["warmup_steps"]
+    decay = rule.pop("weight_decay") if spec.optimizer == "adamw" else None
+    return replace(spec, optimizer_options=rule, weight_decay=decay, schedule_options=schedule)

@@ -12,8 +12,12 @@ from tensorflow.core.framework.graph_pb2 import GraphDef
 
 from .. import datasets, engine
 from .. import layers as L
+from ..engine.loop import Loop
 from ..engine.store.progress import Row
+from ..engine.store.run_folder import RunFolder
+from ..engine.trainer import warn_if_idle
 from ..files import write_atomically
+from ..recipes import RunSpec
 from ..reports import console
 from ..reports.tensorboard import TensorBoard
 from ..reports.text import spreadsheet_text
@@ -33,9 +37,25 @@ def fit(trainer: engine.Trainer, epochs: int, **limits: Any) -> list[Row]:
     """
     assert isinstance(trainer.data, datasets.Dataset)
     monitor = Monitor(trainer, trainer.data)
-    if monitor.run(engine.Limits(epochs, **limits)) and trainer.folder:
+    loop = monitor.run(trainer.limits(epochs, **limits))
+    warn_if_idle(loop)
+    if loop.finished and trainer.folder:
         monitor.conclude()
     return trainer.state.progress.history
+
+
+def announce(spec: RunSpec, data: datasets.Dataset, folder: RunFolder) -> None:
+    splits = [split for split in (data.train, data.validation, data.test) if split is not None]
+    counts = ", ".join(f"{len(split):,} {split.name}" for split in splits)
+    size = "×".join(map(str, data.train.inputs.shape[1:]))
+    log.info("Data: %s, %d classes, %s, at %s", data.name, len(data.classes), counts, size)
+    what = "a head on the cached features of a frozen " if spec.cached_features else ""
+    rule = f"{spec.optimizer} at {spec.learning_rate:g} ({spec.schedule})"
+    length = f"batch {spec.batch_size}, {spec.epochs} epochs"
+    if spec.small_epochs:
+        length += f", the first {spec.small_epochs} on shrunken images"
+    log.info("Plan: train %s%s; %s; %s", what, spec.model, rule, length)
+    log.info("Run folder: %s", folder.path)
 
 
 class Monitor:
@@ -52,13 +72,12 @@ class Monitor:
         self.latest: engine.Score | None = None
         self.next_report = time.monotonic() + FIRST_REPORT_SECONDS
 
-    def run(self, limits: engine.Limits) -> bool:
-        """Train, and tell whether the run reached its end."""
+    def run(self, limits: engine.Limits) -> Loop:
         trainer = self.trainer
-        total = min(limits.epochs * trainer.batches.per_epoch, limits.max_steps or 2**63)
         with trainer.running(limits) as loop:
             self._list_skipped()
             progress = trainer.state.progress
+            total = min(loop.last_step, limits.max_steps or loop.last_step)
             with (
                 closing(self._tensorboard()) if self.folder else nullcontext() as board,
                 console.bar("Training", total, done=progress.step) as advance,
@@ -74,7 +93,7 @@ class Monitor:
         has_news = self.latest or (self.folder and not (self.folder.path / "report.html").exists())
         if has_news and not loop.finished:
             self._report_progress()
-        return loop.finished
+        return loop
 
     def conclude(self) -> tuple[engine.Score | None, str]:
         """Score the best checkpoint and write the final report. Returns the score, and its name."""

@@ -2,25 +2,26 @@
 
 import os
 import zlib
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 import safetensors.numpy
 
-from .. import datasets, engine, models
+from .. import engine, models
 from .. import layers as L
 from ..engine import hardware
+from ..engine.store.migrations import Record
 from ..engine.store.progress import merit
-from ..engine.store.record import Record
 from ..engine.store.run_folder import BACKBONE_FILE, RunFolder
 from ..engine.store.snapshot import read_snapshot
 from ..engine.store.state import progress_in
 from ..engine.weights import Weights
 from ..errors import BareflowError
+from ..preprocessing import Preprocessing
+from ..recipes import RunSpec
+from .networks import create_network, stored_network
 from .predicting import Model
-
-FINETUNE_FOLDER = "finetune"
 
 
 @dataclass(frozen=True)
@@ -45,44 +46,55 @@ def load(
     """
     hardware.prepare()
     run = read_run(RunFolder(run_dir), checkpoint)
-    record, image_format = run.record, image_format_in(run.record)
-    net = net or network_in(record)
-    if differing := L.sketch(net, image_format.shape).keys() ^ run.weights.keys():
+    record, preprocessing = run.record, Preprocessing.from_json(run.record["preprocessing"])
+    net, shape = net or network_in(record), preprocessing.image_format.shape
+    if differing := L.sketch(net, shape).keys() ^ run.weights.keys():
         raise BareflowError(f"The network and the run's weights differ at {min(differing)}.")
-    L.build(net, image_format.shape, weights=run.weights)
-    stored = record["backbone" if "backbone" in record else "preprocessing"]["normalization"]
-    normalization = engine.Normalization(tuple(stored["mean"]), tuple(stored["std"]))
-    dtype = hardware.compute_type(precision, reference)
-    classifier = engine.Classifier(
-        net, tuple(record["classes"]), normalization, dtype, reference, True
-    )
-    return Model(classifier, image_format, run.checkpoint, record)
+    L.build(net, shape, weights=run.weights)
+    classifier = _classifier(net, record["classes"], preprocessing, precision, reference)
+    return Model(classifier, preprocessing.image_format, run.checkpoint, record)
 
 
 def load_imagenet(name: str, *, precision: str = "auto", reference: bool = False) -> Model:
     """A pretrained network that names ImageNet's 1,000 classes."""
     hardware.prepare()
     weights, source = models.imagenet_weights(name), models.PRETRAINED[name]
-    size = source.size
-    image_format = datasets.ImageFormat(size, size, 3, source.crop_fraction, source.interpolation)
-    net = L.build(models.create(source.network, 1000), image_format.shape, weights=weights)
-    normalization = engine.Normalization(source.mean, source.std)
+    preprocessing, classes = source.preprocessing, models.imagenet_classes()
+    net = models.create(source.network, len(classes))
+    L.build(net, preprocessing.image_format.shape, weights=weights)
+    classifier = _classifier(net, classes, preprocessing, precision, reference)
+    return Model(classifier, preprocessing.image_format, source.repository)
+
+
+def _classifier(
+    net: L.Layer,
+    classes: Sequence[str],
+    preprocessing: Preprocessing,
+    precision: str,
+    reference: bool,
+) -> engine.Classifier:
     dtype = hardware.compute_type(precision, reference)
-    classifier = engine.Classifier(
-        net, models.imagenet_classes(), normalization, dtype, reference, True
+    return engine.Classifier(
+        net, tuple(classes), preprocessing.normalization, dtype, reference, fixed=True
     )
-    return Model(classifier, image_format, source.repository)
 
 
 def read_run(folder: RunFolder, choice: str | int = "best", finetuned: bool = True) -> StoredRun:
-    record, second = folder.read_record(), RunFolder(folder.path / FINETUNE_FOLDER)
-    has_second = finetuned and second.has_begun()
+    record = folder.read_whole_record()
+    has_second = finetuned and has_finetuning(folder)
     if has_second and (choice == "last" or (choice == "best" and prefers_finetuned(folder))):
-        run = read_run(second, choice)
+        run = read_run(folder.finetuning, choice)
         return replace(run, checkpoint=f"{run.checkpoint} of fine-tuning")
     snapshot = read_snapshot(folder, choice)
     backbone = read_backbone(folder) if "backbone" in record else {}
     return StoredRun(record, {**backbone, **snapshot.weights}, snapshot.description)
+
+
+def has_finetuning(folder: RunFolder) -> bool:
+    """Whether there is a second phase, which began from the head as it now stands."""
+    steps = [saved.step for saved in folder.checkpoints.list()]
+    began_at = folder.read_record().get("finetuned_from_step")
+    return folder.finetuning.has_begun() and steps[-1:] == [began_at]
 
 
 def prefers_finetuned(folder: RunFolder) -> bool:
@@ -92,7 +104,7 @@ def prefers_finetuned(folder: RunFolder) -> bool:
         history = progress_in(folder.checkpoints.read_newest(("progress",))[1]).history
         return max((merit(row) for row in history if "val_loss" in row), default=None)
 
-    first, second = best(folder), best(RunFolder(folder.path / FINETUNE_FOLDER))
+    first, second = best(folder), best(folder.finetuning)
     return first is None or (second is not None and second > first)
 
 
@@ -104,26 +116,13 @@ def read_backbone(folder: RunFolder) -> dict[str, np.ndarray]:
     return safetensors.numpy.load(content)
 
 
-def image_format_in(record: Record) -> datasets.ImageFormat:
-    stored: dict[str, Any] | None = record["preprocessing"]["image_format"]
-    if stored is None:
-        return datasets.ImageFormat(*record["preprocessing"]["input_shape"])
-    return datasets.ImageFormat(**stored)
-
-
 def network_in(record: Record) -> L.Layer:
     """The run's whole network, unbuilt. Only one with the user's own layers runs their code."""
     try:
-        net = L.rebuild(record["network"])
-        if "backbone" in record:
-            return L.Sequential(
-                backbone=L.rebuild(record["backbone"]["network"]), **L.children(net)
-            )
-        return net
+        return stored_network(record)
     except L.UnknownLayerError as error:
-        if "origin" not in record:
+        if "spec" not in record:
             raise BareflowError(
                 f"{error} Give the network: bareflow.load(run_dir, net=…)."
             ) from None
-        origin = record["origin"]
-        return models.create(origin["model"], len(record["classes"]), origin["width"])
+        return create_network(RunSpec.from_stored(record["spec"]), len(record["classes"]))

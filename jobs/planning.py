@@ -1,146 +1,171 @@
-"""From what the user said, to a whole recipe. Whatever they did not say suits the data."""
+"""The spec of a new run: a recipe, then the flags, then what suits the data."""
 
 import math
 import re
+from collections.abc import Callable, Collection
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 from .. import datasets, models
+from ..engine.optimizers import STARTING_POINTS
 from ..engine.store.run_folder import RunFolder
 from ..errors import BareflowError
-from ..recipes import RECIPES, Recipe, transfer
-from .opening import image_format_in
+from ..preprocessing import ImageFormat, Preprocessing
+from ..recipes import CUSTOM, RECIPES, Recipe, RunSpec
+from .request import Flags, remembered
+
+Sources = Callable[[str], datasets.Source]
+"""Opens a source, and the same one when asked again, so that a folder is listed once."""
 
 SMALL_SIDE = 48
 """Images up to this size are learned from scratch; larger ones get a pretrained backbone."""
-FAST_MODELS = "fast_cnn", "long_cnn"
-SCRATCH_SIDES = 16, 64
-BACKBONE_SIDES = 96, 224
-LARGEST_SIDE = 4096
-SAFE_RATES = {"adam": 1e-3, "adamw": 1e-3, "sgd": 0.01, "muon": 0.14}
 # The fast plan sees about this many examples, however many different ones there are.
 FAST_PLAN_EXAMPLES = 90_000
 
 
-def plan(
-    recipe: str | None = None,
-    *,
-    image_size: tuple[int, int] | None = None,
-    max_images: int | None = None,
-    validation: float | None = None,
-    weight_decay: float | None = None,
-    small_epochs: int | None = None,
-    finetune: bool = False,
-    **changes: Any,
-) -> Recipe:
-    """The named recipe, or one that suits the data. `changes` are fields of `Recipe`."""
-    changes = {name: value for name, value in changes.items() if value is not None}
-    base = _base(recipe, changes)
-    if changes.get("optimizer", base.optimizer) != base.optimizer:
-        rate = SAFE_RATES[changes["optimizer"]]
-        base = replace(base, optimizer_options={}, learning_rate=rate)
-    if "model" in changes and changes["model"] != base.model:
-        has_weights = changes["model"] in models.PRETRAINED
-        base = replace(base, init=base.init if has_weights else None)
-    chosen = replace(base, **changes)
-    if source := models.PRETRAINED.get(chosen.model):
-        chosen = replace(chosen, mean=source.mean, std=source.std)
-    if weight_decay is not None:
-        if chosen.optimizer != "adamw":
-            raise BareflowError("--weight_decay is for --optimizer=adamw. The others take --l2.")
-        chosen = replace(chosen, optimizer_options={"weight_decay": weight_decay})
-    if small_epochs:
-        if chosen.cached_features:
-            raise BareflowError("--small_epochs does not suit features that are computed once.")
-        warps = chosen.augmentation or datasets.Augmentation()
-        chosen = replace(chosen, augmentation=replace(warps, small_epochs=small_epochs))
-    if max_images is not None:
-        rule = replace(chosen.split_rule or datasets.SplitRule(), limit=max_images or None)
-        chosen = replace(chosen, split_rule=rule)
-    if validation is not None:
-        rule = replace(chosen.split_rule or datasets.SplitRule(), validation=validation, first=0)
-        chosen = replace(chosen, split_rule=rule)
-    if finetune and not chosen.finetune_epochs:
-        chosen = replace(chosen, finetune_epochs=transfer.FINETUNE_EPOCHS)
-    if chosen.finetune_epochs and not chosen.cached_features:
-        raise BareflowError(
-            "--finetune follows a head on a frozen backbone: use --recipe=transfer."
-        )
-    return replace(chosen, image_format=_image_format(chosen, image_size))
+def new_spec(flags: Flags, sources: Sources) -> tuple[RunSpec, set[str]]:
+    """The spec, and the options in it that `suit_to_data` has yet to settle."""
+    recipe = _recipe(flags, sources)
+    spec = recipe.spec
+    model = flags.get("model", spec.model)
+    optimizer = flags.get("optimizer", spec.optimizer)
+    # A recipe's Muon is tuned to the scale of its own networks, and diverges on others.
+    if optimizer != spec.optimizer or (optimizer == "muon" and _plan_of(model) != spec.recipe):
+        spec = with_optimizer(spec, optimizer)
+    if model not in models.PRETRAINED:
+        spec = replace(spec, init="scratch")
+    spec = replace(spec, **flags)
+    spec = replace(spec, split_seed=spec.seed)
+    if "validation" in flags:
+        spec = replace(spec, validate_on_first=0)
+    if spec.data is None:
+        raise BareflowError("There is no data to train on. Name it with --data.")
+    if spec.init is None:
+        raise BareflowError("The run does not say which weights it began from. Give --init.")
+    spec = _with_preprocessing(spec, recipe.spec, sources(spec.data))
+    return spec, set(recipe.suits_to_data) - flags.keys()
 
 
-def suit_to_data(recipe: Recipe, data: datasets.Dataset) -> Recipe:
-    """Settle what depends on how many examples there are, and on what they show."""
-    count = len(data.train)
-    # Small sets get small batches, so that an epoch still has some steps.
-    batch_size = recipe.batch_size or min(max(count // 16, 8), 250)
-    epochs = recipe.epochs or min(math.ceil(FAST_PLAN_EXAMPLES / count), 40)
-    augmentation = recipe.augmentation
-    if augmentation and recipe.name in ("cifar10_fast", "transfer") and _shows_writing(data):
-        augmentation = replace(augmentation, flip="none")
-    return replace(recipe, batch_size=batch_size, epochs=epochs, augmentation=augmentation)
-
-
-def default_run_dir(recipe: Recipe) -> Path:
-    """runs/NAME-DATA, so that one command always finds its own run."""
-    standard = RECIPES.get(recipe.name)
-    own_model = re.sub(r"\W+", "_", Path(recipe.model).name.replace(".py:", "_"))
-    name = recipe.name if standard and standard.model == recipe.model else own_model
-    return Path("runs", f"{name}-{datasets.probe(str(recipe.data)).name}")
-
-
-def _base(name: str | None, changes: dict[str, Any]) -> Recipe:
-    init, model = changes.get("init"), changes.get("model")
-    if not name and init and Path(init, "run.json").exists():
-        record = RunFolder(init).read_record()
-        origin = record.get("origin", {})
-        if model in (None, origin.get("model")) and origin:
-            base = RECIPES.get(origin["recipe"]) or Recipe(origin["recipe"], origin["model"])
-            same = {key: origin[key] for key in ("model", "width", "data")}
-            return replace(base, image_format=image_format_in(record), **same)
-    if name:
-        if name not in RECIPES:
-            raise BareflowError(f"No recipe is called {name!r}. Choose from {', '.join(RECIPES)}.")
-        return RECIPES[name]
-    if not model and "data" not in changes:
-        return replace(RECIPES["mnist_cnn"], data="digits", epochs=30)
-    data = changes.get("data", "digits")
-    if not model:
-        own = datasets.probe(data).image_format
-        is_large = max(own.height, own.width) > SMALL_SIDE
-        pretrained = init == "imagenet" or (is_large and init != "scratch")
-        model = "resnet50" if pretrained else "fast_cnn"
-    if model in FAST_MODELS:
-        return replace(RECIPES["cifar10_fast"], data=data, model=model, image_format=None)
-    has_backbone = model in models.PRETRAINED and model != "fruits_inception"
-    if has_backbone and init != "scratch" and "freeze" not in changes:
-        return replace(RECIPES["transfer"], data=data, model=model)
-    return Recipe(
-        "custom", model, data=data, init="imagenet" if model in models.PRETRAINED else None
+def with_optimizer(spec: RunSpec, name: str) -> RunSpec:
+    rate, options = STARTING_POINTS[name]
+    return replace(
+        spec, optimizer=name, learning_rate=rate, optimizer_options=options, weight_decay=None
     )
 
 
-def _image_format(recipe: Recipe, size: tuple[int, int] | None) -> datasets.ImageFormat:
-    if size and max(size) > LARGEST_SIDE:
-        raise BareflowError(f"--image_size can be at most {LARGEST_SIDE}, not {max(size)}.")
-    source = models.PRETRAINED.get(recipe.model)
-    if recipe.image_format:
-        own = recipe.image_format
+def suit_to_data(spec: RunSpec, data: datasets.Dataset, options: Collection[str]) -> RunSpec:
+    """Settle what depends on how many examples there are, and on what they show."""
+    count = len(data.train)
+    # Small sets get small batches, so that an epoch still has some steps.
+    batch_size = max(min(count // 16, 250), 8, spec.accumulate)
+    epochs = min(math.ceil(FAST_PLAN_EXAMPLES / count), 40)
+    flip = "none" if _shows_writing(data) else spec.flip
+    suited: Flags = {"batch_size": batch_size, "epochs": epochs, "flip": flip}
+    return replace(spec, **{name: suited[name] for name in options})
+
+
+def default_run_dir(flags: Flags, sources: Sources) -> Path:
+    """runs/NAME-DATA, so that one command always finds its own run."""
+    spec = _recipe(flags, sources).spec
+    model, data = flags.get("model", spec.model), flags.get("data", spec.data)
+    if data is None:
+        raise BareflowError("There is no data to train on. Name it with --data.")
+    is_standard = spec.recipe in RECIPES and RECIPES[spec.recipe].spec.model == model
+    name = (
+        spec.recipe if is_standard else re.sub(r"\W+", "_", Path(model).name.replace(".py:", "_"))
+    )
+    return Path("runs", f"{name}-{sources(data).name}")
+
+
+def starting_run(init: str | None) -> RunFolder | None:
+    if init and init not in ("scratch", "imagenet") and Path(init).expanduser().is_dir():
+        return RunFolder(init)
+    return None
+
+
+def _recipe(flags: Flags, sources: Sources) -> Recipe:
+    """The recipe that the flags then change."""
+    recipe = _recipe_of_starting_run(flags)
+    if not recipe:
+        recipe = RECIPES[flags["recipe"]] if "recipe" in flags else _recipe_for_data(flags, sources)
+    spec = recipe.spec
+    if spec.cached_features and flags.get("freeze", spec.freeze) != spec.freeze:
+        # More than the head trains, which neither cached features nor the head's rate suit.
+        kept: Flags = {name: getattr(spec, name) for name in ("recipe", "model", "init", "data")}
+        return replace(CUSTOM, spec=replace(CUSTOM.spec, width=spec.width, **kept))
+    return recipe
+
+
+def _recipe_of_starting_run(flags: Flags) -> Recipe | None:
+    """A run given as --init supplies its recipe, network and data, unless the flags name others."""
+    folder = starting_run(flags.get("init"))
+    if not folder or flags.get("recipe", "transfer") != "transfer":
+        return None
+    earlier = folder.read_whole_record().get("spec", {"recipe": "custom", "model": "network"})
+    if remembered(flags).get("model", earlier["model"]) != earlier["model"]:
+        return None
+    recipe = RECIPES.get(flags.get("recipe", earlier["recipe"]), CUSTOM)
+    same = {name: earlier.get(name) for name in ("model", "width", "data")}
+    return replace(recipe, spec=replace(recipe.spec, image_size=None, **same))
+
+
+def _recipe_for_data(flags: Flags, sources: Sources) -> Recipe:
+    model, init, data = flags.get("model"), flags.get("init"), flags.get("data", "digits")
+    if not model and "data" not in flags:
+        recipe = RECIPES["mnist_cnn"]
+        return replace(recipe, spec=replace(recipe.spec, data=data, epochs=30))
+    if not model:
+        is_large = max(sources(data).image_format.shape[:2]) > SMALL_SIDE
+        is_pretrained = init == "imagenet" or (is_large and init != "scratch")
+        model = RECIPES["transfer" if is_pretrained else "cifar10_fast"].spec.model
+    recipe = RECIPES.get(_plan_of(model), CUSTOM)
+    if recipe.spec.cached_features and (init == "scratch" or "freeze" in flags):
+        recipe = CUSTOM
+    spec = replace(recipe.spec, data=data, model=model, init="imagenet", image_size=None)
+    return replace(recipe, spec=spec)
+
+
+def _plan_of(model: str) -> str:
+    architecture = models.ARCHITECTURES.get(model)
+    return (architecture and architecture.recipe) or "custom"
+
+
+def _with_preprocessing(spec: RunSpec, recipe: RunSpec, source: datasets.Source) -> RunSpec:
+    """Starting weights bring their own. Only its size can be changed, by a flag or a recipe."""
+    if trained_with := _preprocessing_of(str(spec.init)):
+        image_format = trained_with.image_format
+        spec = replace(spec, normalization=trained_with.normalization)
     else:
-        own = (
-            datasets.probe(recipe.data).image_format
-            if recipe.data
-            else datasets.ImageFormat(224, 224, 3)
+        image_format = recipe.image_format if recipe.image_size else _format_for(spec, source)
+        if pretrained := models.PRETRAINED.get(spec.model):
+            spec = replace(spec, normalization=pretrained.preprocessing.normalization)
+            image_format = replace(image_format, channels=3)
+    height, width = spec.image_size or image_format.shape[:2]
+    return spec.with_format(replace(image_format, height=height, width=width))
+
+
+def _preprocessing_of(init: str) -> Preprocessing | None:
+    if folder := starting_run(init):
+        return Preprocessing.from_json(folder.read_whole_record()["preprocessing"])
+    if init in ("scratch", "imagenet"):
+        return None
+    if not Path(init).expanduser().exists():
+        raise BareflowError(
+            f"--init={init} does not exist. Give scratch, imagenet, a safetensors file or a run "
+            "folder."
         )
-        sides = SCRATCH_SIDES if recipe.model in FAST_MODELS else None
-        if source and recipe.init != "scratch":
-            sides = BACKBONE_SIDES
-        if sides:
-            height, width = (min(max(side, sides[0]), sides[1]) for side in own.shape[:2])
-            own = replace(own, height=height, width=width)
-    own = replace(own, channels=3) if source else own
-    return replace(own, height=size[0], width=size[1]) if size else own
+    return models.stored_preprocessing(Path(init).expanduser())
+
+
+def _format_for(spec: RunSpec, source: datasets.Source) -> ImageFormat:
+    own, architecture = source.image_format, models.ARCHITECTURES.get(spec.model)
+    if not (architecture and architecture.sides):
+        return own
+    if architecture.pretrained and spec.init == "scratch":
+        return own
+    smallest, largest = architecture.sides
+    height, width = (min(max(side, smallest), largest) for side in own.shape[:2])
+    return replace(own, height=height, width=width)
 
 
 def _shows_writing(data: datasets.Dataset) -> bool:

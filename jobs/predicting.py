@@ -11,8 +11,9 @@ import numpy as np
 
 from .. import datasets, engine
 from ..engine.data import one_ahead
-from ..engine.store.record import Record
+from ..engine.store.migrations import Record
 from ..errors import BareflowError
+from ..recipes import RunSpec
 from ..reports import console
 from .exporting import export
 from .given_images import Image, each_image, pixels_of
@@ -95,18 +96,17 @@ class Model:
         self, moved: str | os.PathLike[str] | None, name: str | None
     ) -> datasets.Split | None:
         """The split as the run made it. None if `moved` is other data than the run's."""
-        origin = self.record.get("origin")
-        if not origin:
+        if "spec" not in self.record:
             if moved:
                 return None
             raise BareflowError("This run does not say where its data is. Name it with --data.")
-        source = moved or origin["data"]
+        spec = RunSpec.from_stored(self.record["spec"])
+        source = moved or str(spec.data)
         if name == "all":
             return datasets.load_for_scoring(
                 source, image_format=self.image_format, classes=self.classes, split=name
             )[0]
-        rule = origin["split_rule"] and datasets.SplitRule(**origin["split_rule"])
-        seed = self.record["settings"]["seed"]
+        rule, seed = spec.split_rule, spec.split_seed
         try:
             data = datasets.load(source, image_format=self.image_format, rule=rule, seed=seed)
             if data.fingerprint != self.record["data_fingerprint"]:

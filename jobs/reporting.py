@@ -1,11 +1,13 @@
 """Gathering what a run's report shows."""
 
 from dataclasses import fields
+from pathlib import Path
 
 import numpy as np
 
 from .. import datasets, engine
 from .. import layers as L
+from ..engine.store.record import in_use
 from ..engine.store.run_folder import RunFolder
 from ..engine.tools.heat_maps import grad_cam
 from ..engine.tools.sizes import summarize
@@ -27,6 +29,8 @@ def write_run_report(
     seed = trainer.settings.seed
     starts = [event["step"] for event in folder.events() if event["event"] == "start"]
     resumes = sorted({step for step in starts if 0 < step < trainer.state.progress.step})
+    ends = [0, *(row["step"] for row in trainer.state.progress.history)]
+    ends.append(ends[-1] + trainer.batches.per_epoch)
     kernels = [v for v in L.variables(whole.net).values() if v.shape.rank == 4]
     shown = engine.epoch_order(len(data.train), seed, 0)[:SAMPLES]
     report = records.Report(
@@ -34,7 +38,7 @@ def write_run_report(
         settings=_settings(trainer, data),
         classes=data.classes,
         history=trainer.state.progress.history,
-        resume_epochs=[step / trainer.batches.per_epoch for step in resumes],
+        resume_epochs=np.interp(resumes, ends, range(len(ends))).tolist(),
         checkpoint=checkpoint,
         scores=plain_scores(score) if score else None,
         mistakes=_mistakes(whole, getattr(data, score.split), score) if score else (),
@@ -53,16 +57,22 @@ def plain_scores(score: engine.Score) -> records.Scores:
 
 
 def _settings(trainer: engine.Trainer, data: datasets.Dataset) -> dict[str, str]:
+    record = trainer.record
+    spec, warps = record.get("spec"), record["augmentation"]
     values = {
         "data": data.name,
         "training images": f"{len(data.train):,}",
         "image size": "×".join(map(str, data.train.inputs.shape[1:])),
-        "epochs": trainer.record["epochs"],
-        **trainer.record["settings"],
-        **trainer.record["environment"],
+        "epochs": record["limits"]["epochs"],
+        **(
+            {"model": Path(spec["model"]).name, "init": Path(spec["init"] or "").name}
+            if spec
+            else {}
+        ),
+        **record["settings"],
+        "augmentation": ", ".join(f"{name} {size}" for name, size in in_use(warps).items()),
+        **record["environment"],
     }
-    if warps := values["augmentation"]:
-        values["augmentation"] = ", ".join(f"{name} {size}" for name, size in warps.items() if size)
     return {name: str(value) for name, value in values.items() if value or name == "seed"}
 
 

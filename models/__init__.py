@@ -1,18 +1,16 @@
 """Architectures assembled from layers, and their pretrained weights. Each returns logits."""
 
 from .architecture import Architecture, Pretrained
-from .catalogue import ARCHITECTURES, NETWORKS, PRETRAINED, create
+from .catalogue import ARCHITECTURES, PRETRAINED, create
 from .pretrained import (
     imagenet_classes,
     imagenet_weights,
     read_start,
-    read_weights,
     stored_preprocessing,
 )
 
 __all__ = [
     "ARCHITECTURES",
-    "NETWORKS",
     "PRETRAINED",
     "Architecture",
     "Pretrained",
@@ -20,6 +18,5 @@ __all__ = [
     "imagenet_classes",
     "imagenet_weights",
     "read_start",
-    "read_weights",
     "stored_preprocessing",
 ]

@@ -30,7 +30,6 @@ def _find_architectures() -> dict[str, Architecture]:
 
 ARCHITECTURES = _find_architectures()
 PRETRAINED = {name: row.pretrained for name, row in ARCHITECTURES.items() if row.pretrained}
-NETWORKS = {name: row.build for name, row in ARCHITECTURES.items()}
 
 
 def create(name: str, classes: int, width: int | None = None) -> L.Layer:

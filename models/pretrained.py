@@ -63,10 +63,6 @@ def read_start(file: Path, name: str) -> tuple[Weights, list[str] | None, Prepro
     return tensors, None, None
 
 
-def read_weights(file: Path, name: str) -> tuple[Weights, list[str] | None]:
-    return read_start(file, name)[:2]
-
-
 def stored_preprocessing(file: Path) -> Preprocessing | None:
     """What an export's weights were trained with, from its header alone. None for other files."""
     with _opened(file) as opened:

@@ -9,10 +9,10 @@ from . import (
     mnist_vgg,
     transfer,
 )
-from .recipe import Recipe
+from .spec import Recipe, RunSpec
 
 RECIPES = {
-    module.RECIPE.name: module.RECIPE
+    module.RECIPE.spec.recipe: module.RECIPE
     for module in (
         mnist_cnn,
         cifar10_vgg,
@@ -24,4 +24,6 @@ RECIPES = {
     )
 }
 
-__all__ = ["RECIPES", "Recipe"]
+CUSTOM = Recipe("what a network gets that has no recipe", RunSpec(batch_size=32, epochs=10))
+
+__all__ = ["CUSTOM", "RECIPES", "Recipe", "RunSpec"]

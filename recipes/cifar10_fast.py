@@ -1,22 +1,22 @@
 """bareflow-train --recipe=cifar10_fast"""
 
-from ..datasets.augmentation import Augmentation
-from ..preprocessing import ImageFormat
-from .recipe import Recipe
+from ..preprocessing import Normalization
+from .spec import Recipe, RunSpec
 
 RECIPE = Recipe(
-    name="cifar10_fast",
-    summary="whitening and Muon for small images; size it with --epochs and --width",
-    model="fast_cnn",
-    data="cifar10",
-    image_format=ImageFormat(32, 32, 3),
-    augmentation=Augmentation(shift=1 / 16, flip="alternating"),
-    mean=(120.0,),
-    std=(64.0,),
-    optimizer="muon",
-    learning_rate=0.14,
-    schedule="scaled_linear",
-    label_smoothing=0.2,
-    batch_size=None,
-    epochs=None,
+    "whitening and Muon for small images; size it with --epochs and --width",
+    RunSpec(
+        recipe="cifar10_fast",
+        model="fast_cnn",
+        data="cifar10",
+        image_size=(32, 32),
+        shift=1 / 16,
+        flip="alternating",
+        normalization=Normalization((120.0,), (64.0,)),
+        optimizer="muon",
+        learning_rate=0.14,
+        schedule="scaled_linear",
+        label_smoothing=0.2,
+    ),
+    suits_to_data=("batch_size", "epochs", "flip"),
 )

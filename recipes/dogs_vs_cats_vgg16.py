@@ -1,21 +1,25 @@
 """bareflow-train --recipe=dogs_vs_cats_vgg16 [--data=kaggle/train]"""
 
-from ..datasets.splitting import SplitRule
-from ..preprocessing import ImageFormat
-from .recipe import Recipe
+from .spec import Recipe, RunSpec
 
 RECIPE = Recipe(
-    name="dogs_vs_cats_vgg16",
-    summary="VGG-16 with batch norm, from scratch, on 10,000 pet photos",
-    model="dogs_vs_cats_vgg16",
-    data="cats_vs_dogs",
+    "VGG-16 with batch norm, from scratch, on 10,000 pet photos",
+    RunSpec(
+        recipe="dogs_vs_cats_vgg16",
+        model="dogs_vs_cats_vgg16",
+        data="cats_vs_dogs",
+        image_size=(224, 224),
+        validation=0.1,
+        test_share=0.5,
+        max_images=10_000,
+        equal_classes=True,
+        optimizer="sgd",
+        optimizer_options={"nesterov": True},
+        learning_rate=0.01,
+        schedule="inverse_time",
+        l2=0.0005,
+        batch_size=20,
+        epochs=10,
+    ),
     classes=2,
-    image_format=ImageFormat(224, 224, 3),
-    split_rule=SplitRule(validation=0.1, test=0.5, limit=10_000, balanced=True),
-    optimizer="sgd",
-    optimizer_options={"nesterov": True},
-    learning_rate=0.01,
-    schedule="inverse_time",
-    l2=0.0005,
-    batch_size=20,
 )

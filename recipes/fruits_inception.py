@@ -1,17 +1,22 @@
 """bareflow-train --recipe=fruits_inception --data=fruits-360"""
 
-from ..datasets.augmentation import Augmentation
-from ..preprocessing import ImageFormat
-from .recipe import Recipe
+from ..preprocessing import Normalization
+from .spec import Recipe, RunSpec
 
 RECIPE = Recipe(
-    name="fruits_inception",
-    summary="ImageNet's InceptionV3, every layer trained; needs --data",
-    model="fruits_inception",
-    init="imagenet",
+    "ImageNet's InceptionV3, every layer trained; needs --data",
+    RunSpec(
+        recipe="fruits_inception",
+        model="fruits_inception",
+        init="imagenet",
+        image_size=(256, 256),
+        rotation=45,
+        shear=0.2,
+        zoom=0.2,
+        flip="random",
+        normalization=Normalization((127.5,), (127.5,)),
+        batch_size=32,
+        epochs=10,
+    ),
     classes=21,
-    image_format=ImageFormat(256, 256, 3),
-    augmentation=Augmentation(rotation=45, shear=0.2, zoom=0.2, flip="random"),
-    mean=(127.5,),
-    std=(127.5,),
 )

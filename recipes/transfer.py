@@ -2,38 +2,46 @@
 
 from dataclasses import replace
 
-from ..datasets.augmentation import Augmentation
-from .recipe import Recipe
+from .spec import Recipe, RunSpec
 
 RECIPE = Recipe(
-    name="transfer",
-    summary="a new head on a frozen ImageNet backbone; what photos get by default",
-    model="resnet50",
-    init="imagenet",
-    cached_features=True,
-    balance_classes=True,
-    learning_rate=3e-3,
-    label_smoothing=0.1,
-    schedule="cosine",
-    batch_size=None,
-    epochs=60,
+    "a new head on a frozen ImageNet backbone; what photos get by default",
+    RunSpec(
+        recipe="transfer",
+        model="resnet50",
+        init="imagenet",
+        freeze=("backbone",),
+        cached_features=True,
+        balance_classes=True,
+        learning_rate=3e-3,
+        label_smoothing=0.1,
+        schedule="cosine",
+        epochs=60,
+    ),
+    suits_to_data=("batch_size",),
 )
 
-FINETUNE_EPOCHS = 3
 
-
-def finetuning(head: Recipe) -> Recipe:
+def finetuning(head: RunSpec) -> RunSpec:
     """The run that follows `head`: all convolutions move, gently."""
     return replace(
         head,
         cached_features=False,
-        augmentation=Augmentation(rotation=10, zoom=0.15, shift=0.08, flip="random"),
+        finetune=False,
+        freeze=(),
+        rotation=10,
+        zoom=0.15,
+        shift=0.08,
+        flip="random",
         optimizer="adam",
         optimizer_options={},
+        weight_decay=None,
         learning_rate=2e-5,
         schedule="cosine",
+        schedule_options={},
         warmup_steps=5,
+        l2_on_output=False,
         batch_size=16,
+        accumulate=min(head.accumulate, 16),
         epochs=head.finetune_epochs,
-        finetune_epochs=0,
     )

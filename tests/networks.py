@@ -42,3 +42,9 @@ class Greedy(L.Layer):
 
 def too_large(classes):
     return L.Sequential(Greedy(), plain(classes))
+
+
+def plain_parts(classes):
+    """With the variables of `two_parts`, and another computation."""
+    backbone = L.Sequential(L.Conv2D(8, bias=False), L.BatchNorm(0.8), L.Tanh(), L.GlobalAvgPool())
+    return L.Sequential(backbone=backbone, head=L.Dense(classes))

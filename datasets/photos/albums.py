@@ -11,7 +11,7 @@ import numpy as np
 from ...errors import BareflowError
 from ...preprocessing import ImageFormat
 from ..dataset import Skipped
-from ..examples import TRAIN, Examples, name_as_text, sorted_classes
+from ..examples import SPLITS, TRAIN, Examples, name_as_text, sorted_classes
 from ..hashing import digests, scramble
 from ..sources.layouts import Album
 from ..splitting import SplitRule
@@ -100,5 +100,9 @@ def album_examples(
         digests=file_digests[order],
         paths=[paths[index] for index in indices[order].tolist()],
         skipped=tuple(skipped),
+        inventory={
+            file: f"{digest:016x} {SPLITS[side]} {label}"
+            for (file, label, side), digest in zip(photos, file_digests.tolist(), strict=True)
+        },
         unread=len(album.photos) - len(wanted),
     )

@@ -3,11 +3,11 @@
 import logging
 import os
 import re
+from functools import cached_property
 from pathlib import Path
 
 from ...errors import BareflowError
 from ...preprocessing import ImageFormat
-from ..dataset import Probe
 from ..examples import Examples, name_as_text
 from ..photos.albums import album_format
 from . import array_files
@@ -20,16 +20,16 @@ from .listing import is_litter
 
 logger = logging.getLogger(__name__)
 
-Source = str | os.PathLike[str]
+Location = str | os.PathLike[str]
 
-KNOWN = {
-    "digits": Probe("synthetic-digits", ImageFormat(28, 28, 1)),
-    "mnist": Probe("mnist", ImageFormat(28, 28, 1)),
-    "fashion_mnist": Probe("fashion_mnist", ImageFormat(28, 28, 1)),
-    "cifar10": Probe("cifar10", ImageFormat(32, 32, 3)),
-    "cats_vs_dogs": Probe("cats_vs_dogs", ImageFormat(224, 224, 3)),
+_KNOWN_FORMATS = {
+    "digits": ImageFormat(28, 28, 1),
+    "mnist": ImageFormat(28, 28, 1),
+    "fashion_mnist": ImageFormat(28, 28, 1),
+    "cifar10": ImageFormat(32, 32, 3),
+    "cats_vs_dogs": ImageFormat(224, 224, 3),
 }
-KNOWN_NAMES = tuple(KNOWN)
+KNOWN_NAMES = tuple(_KNOWN_FORMATS)
 _FASHION_CLASSES = (
     *("T-shirt/top", "Trouser", "Pullover", "Dress", "Coat"),
     *("Sandal", "Shirt", "Sneaker", "Bag", "Ankle boot"),
@@ -41,61 +41,66 @@ _FILE_KINDS = {
 }
 
 
-def probe(source: Source) -> Probe:
-    """The data's name and its own image format, with no download and no full decoding."""
-    if isinstance(source, str) and source in KNOWN:
-        return KNOWN[source]
-    kind, path = _recognise(source)
-    if kind == "idx":
-        image_format = own_format(array_files.idx_shape(path))
-    elif kind == "npz":
-        image_format = own_format(array_files.npz_shape(path))
-    elif kind == "cifar":
-        image_format = KNOWN["cifar10"].image_format
-    else:
-        image_format = album_format(table_album(path) if kind == "table" else folder_album(path))
-    return Probe(source_name(source), image_format)
+class Source:
+    """A known name or a path. It is listed or read once, and only when that is needed."""
+
+    def __init__(self, location: Location) -> None:
+        self.location = os.fspath(location)
+        self.kind, self.path = (
+            ("known", Path(location)) if location in KNOWN_NAMES else _recognise(location)
+        )
+
+    @property
+    def name(self) -> str:
+        if self.kind == "known":
+            return "synthetic-digits" if self.location == "digits" else self.location
+        path = Path(os.path.abspath(Path(self.location).expanduser()))  # noqa: PTH100 (keeps a link)
+        name = path.name if path.is_dir() else path.stem.removesuffix(".tar")
+        # "train" or "labels" alone would give unrelated data sets the same run folder.
+        if name.lower() in ("train", "training", "data", "images", "labels", "raw"):
+            name = f"{path.parent.name}-{name}"
+        return re.sub(r"[^\w.-]+", "-", name_as_text(name))[:48].strip("-.") or "data"
+
+    @cached_property
+    def image_format(self) -> ImageFormat:
+        """The data's own, with no download and no full decoding."""
+        if self.kind in ("known", "cifar"):
+            return _KNOWN_FORMATS[self.location if self.kind == "known" else "cifar10"]
+        if self.kind == "idx":
+            return own_format(array_files.idx_shape(self.path))
+        if self.kind == "npz":
+            return own_format(array_files.npz_shape(self.path))
+        assert isinstance(self.contents, Album)
+        return album_format(self.contents)
+
+    @cached_property
+    def contents(self) -> Examples | Album:
+        """Arrays come read, photos only listed."""
+        if self.kind == "known":
+            return _known_contents(self.location)
+        if self.kind == "idx":
+            return array_examples(array_files.read_idx(self.path))
+        if self.kind == "npz":
+            return array_examples(array_files.read_npz(self.path))
+        if self.kind == "cifar":
+            return array_examples(array_files.read_cifar(self.path), array_files.CIFAR_CLASSES)
+        return table_album(self.path) if self.kind == "table" else folder_album(self.path)
 
 
-def source_name(source: Source) -> str:
-    if isinstance(source, str) and source in KNOWN:
-        return KNOWN[source].name
-    path = Path(os.path.abspath(Path(source).expanduser()))  # noqa: PTH100 (keeps a link's name)
-    name = path.name if path.is_dir() else path.stem.removesuffix(".tar")
-    # "train" or "labels" alone would give unrelated data sets the same run folder.
-    if name.lower() in ("train", "training", "data", "images", "labels", "raw"):
-        name = f"{path.parent.name}-{name}"
-    return re.sub(r"[^\w.-]+", "-", name_as_text(name))[:48].strip("-.") or "data"
-
-
-def open_source(source: Source) -> tuple[Examples | Album, Path]:
-    """Arrays come back read, photos only listed; with the path that they came from."""
-    if isinstance(source, str) and source in KNOWN:
-        return _open_known(source)
-    kind, path = _recognise(source)
-    if kind == "idx":
-        return array_examples(array_files.read_idx(path)), path
-    if kind == "npz":
-        return array_examples(array_files.read_npz(path)), path
-    if kind == "cifar":
-        return array_examples(array_files.read_cifar(path), array_files.CIFAR_CLASSES), path
-    return (table_album(path) if kind == "table" else folder_album(path)), path
-
-
-def _open_known(name: str) -> tuple[Examples | Album, Path]:
+def _known_contents(name: str) -> Examples | Album:
     if Path(name).exists():
         logger.warning("Using the built-in %s. For the local folder, write ./%s", name, name)
     if name == "digits":
         logger.info("These digits are synthetic: drawn from fonts, not written by hand.")
-        return array_examples(draw_digits()), Path(name)
+        return array_examples(draw_digits())
     path = fetch(name)[0]
     if name in ("mnist", "fashion_mnist"):
         classes = _FASHION_CLASSES if name == "fashion_mnist" else None
-        return array_examples(array_files.read_idx(path.parent), classes), path
-    return open_source(path)
+        return array_examples(array_files.read_idx(path.parent), classes)
+    return Source(path).contents
 
 
-def _recognise(source: Source) -> tuple[str, Path]:
+def _recognise(source: Location) -> tuple[str, Path]:
     text = os.fspath(source)
     path = Path(text).expanduser()
     try:

@@ -103,15 +103,18 @@ class Checkpoints:
                 log.warning("%s Trying the one before it.", error)
         raise DamagedError(
             f"No checkpoint in {self.folder} can be read, and nothing was changed. "
-            "Put them back from a backup, or start again with another --run_dir."
+            "Put them back from a backup, or begin again with --restart."
         )
 
     def repair_state_file(self, newest: Saved) -> None:
         """The state file is only there for `tf.train.latest_checkpoint`. Keep it true."""
-        file, line = self.folder / STATE_FILE, f'model_checkpoint_path: "{newest}"\n'
-        if not (file.exists() and file.read_bytes().startswith(line.encode())):
+        file = self.folder / STATE_FILE
+        if not (file.exists() and file.read_bytes().startswith(_state_line(newest).encode())):
             log.warning("The checkpoint state file is missing, garbled or stale. Rewriting it.")
-            write_atomically(file, line)
+            self.point_to(newest)
+
+    def point_to(self, newest: Saved) -> None:
+        write_atomically(self.folder / STATE_FILE, _state_line(newest))
 
     @contextmanager
     def _adding(self, saved: Saved) -> Iterator[None]:
@@ -119,7 +122,7 @@ class Checkpoints:
         try:
             self.staging.mkdir(parents=True)
             yield
-            (self.staging / STATE_FILE).write_text(f'model_checkpoint_path: "{saved}"\n')
+            (self.staging / STATE_FILE).write_text(_state_line(saved))
             # A damaged namesake's index must not come to describe the new data.
             (self.folder / f"{saved}{INDEX}").unlink(missing_ok=True)
             for name in (f"{saved}{DATA}", f"{saved}{INDEX}", STATE_FILE):
@@ -141,6 +144,10 @@ class Checkpoints:
         for file in self.folder.iterdir() if self.folder.is_dir() else ():
             if match := NAME.match(file.name):
                 yield Saved(int(match[2]), int(match[1] or 0)), file
+
+
+def _state_line(newest: Saved) -> str:
+    return f'model_checkpoint_path: "{newest}"\n'
 
 
 def _path_in(key: str) -> str:

@@ -33,6 +33,10 @@ class Progress:
         return len(self.history)
 
     @property
+    def steps_in_epoch(self) -> int:
+        return self.step - (int(self.history[-1]["step"]) if self.history else 0)
+
+    @property
     def best_epoch(self) -> int | None:
         rows = [row for row in self.history if "val_loss" in row]
         return int(max(rows, key=merit)["epoch"]) if rows else None

@@ -1,31 +1,30 @@
-"""What run.json says of a run, and whether a new command asks for the same run."""
+"""What run.json says of a run, and whether a trainer is set up for that same run."""
 
 import json
 import logging
-from collections.abc import Iterator
-from dataclasses import asdict
-from pathlib import Path
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import MISSING, asdict, fields
 from typing import Any
 
 from ... import layers as L
 from ...errors import BareflowError
+from ...preprocessing import ImageFormat, Preprocessing
 from ...settings import Settings
 from ..data import Data
 from ..optimizers import Optimizer
+from .migrations import Record
+from .run_folder import RunFolder
 
 log = logging.getLogger(__name__)
 
-Record = dict[str, Any]
-
-DECISIVE = ("settings", "preprocessing", "classes", "backbone", "data_fingerprint", "network")
+MOST_NAMED = 3
 
 
 def describe_run(net: L.Layer, data: Data, optimizer: Optimizer, settings: Settings) -> Record:
     """All that decides a run's result, as JSON values."""
-    options = asdict(settings)
-    del options["l2_on_output"]
-    schedule, rule = asdict(optimizer.schedule), asdict(optimizer)
-    del rule["learning_rate"]
+    options, schedule, rule = asdict(settings), asdict(optimizer.schedule), asdict(optimizer)
+    del rule["learning_rate"], options["normalization"]
+    image_format = data.image_format or ImageFormat(*data.train.inputs.shape[1:])
     record = {
         "settings": {
             "optimizer": type(optimizer).__name__,
@@ -33,14 +32,10 @@ def describe_run(net: L.Layer, data: Data, optimizer: Optimizer, settings: Setti
             "schedule": type(optimizer.schedule).__name__,
             "learning_rate": schedule.pop("rate"),
             **schedule,
-            **{name: value for name, value in options.items() if name != "normalization"},
-            "augmentation": data.augmentation and asdict(data.augmentation),
+            **options,
         },
-        "preprocessing": {
-            "input_shape": data.train.inputs.shape[1:],
-            "image_format": data.image_format and asdict(data.image_format),
-            "normalization": options["normalization"],
-        },
+        "augmentation": asdict(data.augmentation) if data.augmentation else {},
+        "preprocessing": asdict(Preprocessing(image_format, settings.normalization)),
         "classes": data.classes,
         "data_fingerprint": data.fingerprint,
         "network": L.describe(net),
@@ -52,15 +47,53 @@ def as_json(record: Record) -> Record:
     return json.loads(json.dumps(record, default=lambda number: number.item()))
 
 
-def check_same_run(old: Record, new: Record, folder: Path) -> None:
-    changes = [
-        change for part in DECISIVE for change in _changes(part, old.get(part), new.get(part))
+def setting_changes(old: Record, new: Record, optimizer: Optimizer) -> list[str]:
+    """What the older record lacks did not exist yet, and counts as its neutral value."""
+    neutral = asdict(Settings.from_stored({})) | _defaults(optimizer, optimizer.schedule)
+    before = {name: neutral[name] for name in new["settings"] if name in neutral}
+    pairs = {
+        "settings": (as_json(before) | old["settings"], new["settings"]),
+        "augmentation": (in_use(old["augmentation"]), in_use(new["augmentation"])),
+        "preprocessing": (
+            as_json(asdict(Preprocessing.from_json(old["preprocessing"]))),
+            new["preprocessing"],
+        ),
+    }
+    for name in {"backbone", "network"} & old.keys():
+        pairs[name] = L.with_defaults(old[name]), new.get(name)
+    return [change for name, pair in pairs.items() for change in _changes(name, *pair)]
+
+
+def data_changes(folder: RunFolder, old: Record, data: Data) -> list[str]:
+    if old["data_fingerprint"] == data.fingerprint:
+        return []
+    before, now = folder.read_inventory(), data.inventory
+    changed = {name for name in before.keys() & now.keys() if before[name] != now[name]}
+    edited = {name for name in changed if before[name].split()[0] != now[name].split()[0]}
+    kinds = {
+        "added": now.keys() - before.keys(),
+        "removed": before.keys() - now.keys(),
+        "edited": edited,
+        "given another class or split": changed - edited,
+    }
+    if before and now and any(kinds.values()):
+        return [_files(sorted(names), kind) for kind, names in kinds.items() if names]
+    what = "the split" if before and now else "the images, their labels or their split"
+    return [
+        *_changes("classes", old["classes"], list(data.classes)),
+        f"{what} changed (the fingerprint was {old['data_fingerprint'][:8]}, "
+        f"now {data.fingerprint[:8]})",
     ]
+
+
+def refuse_changes(folder: RunFolder, what: str, changes: Sequence[str], restart: str) -> None:
+    """`restart` is how the caller's interface spells that way on."""
     if changes:
+        more = f"; and {len(changes) - 4} more" if len(changes) > 4 else ""
         raise BareflowError(
-            f"{folder} holds a run with other settings: {'; '.join(changes[:3])}.\nRepeat its "
-            f"settings to resume it, or start from its weights in a new --run_dir with "
-            f"--init={folder}."
+            f"{folder.path} holds a run with other {what}: {'; '.join(changes[:4])}{more}.\n"
+            f"Undo that to resume it. Or start from its weights with --init={folder.path} and a "
+            f"new --run_dir. Or add {restart}, which moves it aside and begins again."
         )
 
 
@@ -69,14 +102,26 @@ def note_new_environment(old: Record, new: Record) -> None:
         log.warning("The last bits may differ from an unbroken run's: %s.", "; ".join(changes))
 
 
+def _defaults(*instances: Any) -> dict[str, Any]:
+    return {f.name: f.default for each in instances for f in fields(each) if f.default != MISSING}
+
+
+def in_use(augmentation: Mapping[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in augmentation.items() if value and value != "none"}
+
+
+def _files(names: Sequence[str], kind: str) -> str:
+    shown = ", ".join([*names[:MOST_NAMED], *(["…"] if len(names) > MOST_NAMED else [])])
+    return f"{len(names):,} {'file' if len(names) == 1 else 'files'} {kind} ({shown})"
+
+
 def _changes(name: str, old: Any, new: Any) -> Iterator[str]:
     if isinstance(old, dict) and isinstance(new, dict):
         for key in old | new:
-            inner = f"{name}/{key}" if name.startswith("network") else key
+            inner = f"{name}/{key}" if name.startswith(("network", "backbone")) else key
             yield from _changes(inner.replace("/parts", ""), old.get(key), new.get(key))
     elif old != new:
-        label = "the data's fingerprint" if name == "data_fingerprint" else name
-        yield f"{label} was {_brief(old)}, now {_brief(new)}"
+        yield f"{name} was {_brief(old)}, now {_brief(new)}"
 
 
 def _brief(value: Any) -> str:

@@ -4,8 +4,9 @@ import json
 import logging
 import os
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from itertools import count
 from pathlib import Path
 from typing import Any
 
@@ -14,10 +15,12 @@ import filelock
 from ...errors import BareflowError
 from ...files import sync, write_atomically
 from .checkpoints import STATE_FILE, Checkpoints, Saved
+from .migrations import FORMAT_VERSION, from_format_1
 
 log = logging.getLogger(__name__)
 
-FORMAT_VERSION = 1
+FINETUNE_FOLDER = "finetune"
+INVENTORY_FILE = "examples.json"
 BACKBONE_FILE = "backbone.safetensors"
 """A run on cached features keeps the frozen network that made them here, once."""
 
@@ -29,6 +32,11 @@ class RunFolder:
         self.path = Path(path).expanduser()
         self.checkpoints = Checkpoints(self.path.resolve() / "checkpoints")
 
+    @property
+    def finetuning(self) -> "RunFolder":
+        """Of the second phase of transfer learning, which is a run of its own."""
+        return RunFolder(self.path / FINETUNE_FOLDER)
+
     def has_begun(self) -> bool:
         """Whether anything shows that the run once saved. It must then never start over."""
         history = self.path / "history.csv"
@@ -39,7 +47,7 @@ class RunFolder:
         )
 
     def read_record(self) -> dict[str, Any]:
-        """The contents of run.json."""
+        """The contents of run.json, in today's format."""
         file = self.path / "run.json"
         try:
             record = json.loads(file.read_bytes())
@@ -49,6 +57,9 @@ class RunFolder:
             raise BareflowError(f"{self.path} is not a run folder: it {problem}.") from None
         except (ValueError, KeyError, TypeError):
             raise BareflowError(f"{file} is damaged, or was not written by bareflow.") from None
+        if version == 1:
+            second = self.finetuning.read_record() if self.finetuning.has_begun() else None
+            return from_format_1(record, self.checkpoints.list(), second)
         if version != FORMAT_VERSION:
             raise BareflowError(
                 f"{self.path} has run format {version}, and this bareflow reads up to "
@@ -56,13 +67,33 @@ class RunFolder:
             )
         return record
 
+    def read_whole_record(self) -> dict[str, Any]:
+        """Until its data is loaded, a run's record holds only its flags."""
+        record = self.read_record()
+        if "network" not in record:
+            raise BareflowError(f"{self.path} has no checkpoint yet. Let it train for longer.")
+        return record
+
     def write_record(self, record: dict[str, Any]) -> None:
+        # The layers' descriptions are long, so they go last.
+        parts = sorted(record.items(), key=lambda part: part[0] in ("backbone", "network"))
         text = json.dumps(
-            {"bareflow_format": FORMAT_VERSION, **record}, indent=1, ensure_ascii=False
+            {"bareflow_format": FORMAT_VERSION, **dict(parts)}, indent=1, ensure_ascii=False
         )
         write_atomically(self.path / "run.json", text + "\n")
         self.checkpoints.folder.mkdir(exist_ok=True)
         sync(self.path)
+
+    def read_inventory(self) -> dict[str, str]:
+        """The photos that the run has. The list only explains a change, so it may be lost."""
+        try:
+            return json.loads((self.path / INVENTORY_FILE).read_bytes())
+        except (FileNotFoundError, ValueError):
+            return {}
+
+    def write_inventory(self, inventory: Mapping[str, str]) -> None:
+        if inventory != self.read_inventory():
+            write_atomically(self.path / INVENTORY_FILE, json.dumps(inventory, indent=0))
 
     def check_is_ours(self) -> None:
         """Refuse a folder of other files. Hidden files and a job's own logs may be there."""
@@ -97,6 +128,18 @@ class RunFolder:
         finally:
             lock.release()
 
+    def set_aside(self) -> "RunFolder":
+        """Move the run, whole, to a new name beside it, which leaves its own name free."""
+        real = self.path.resolve()
+        if Path.cwd().is_relative_to(real):
+            raise BareflowError(f"Cannot move {real} aside from inside it. Leave it first.")
+        names = (real.with_name(f"{real.name}-old-{number}") for number in count(1))
+        with self.claim():
+            aside = real.rename(next(name for name in names if not os.path.lexists(name)))
+            real.mkdir()  # A link to it must still lead somewhere.
+        log.warning("The earlier run in %s is now in %s", self.path, aside)
+        return RunFolder(aside)
+
     def log_event(self, event: str, **details: Any) -> None:
         """Add to the side log. It holds what differs between runs, and nothing resumes from it."""
         with (self.path / "log.jsonl").open("a") as file:
@@ -120,17 +163,3 @@ class RunFolder:
     def sibling(self, epoch: int) -> "RunFolder":
         path = self.path if self.path.name not in ("", "..") else self.path.resolve()
         return RunFolder(path.with_name(f"{path.name}-from-{epoch}"))
-
-    def branch(self, epoch: int) -> "RunFolder":
-        """The run that goes on from the end of `epoch`, begun now if it is not there yet."""
-        branch = self.sibling(epoch)
-        if not branch.has_begun():
-            record, saved = self.read_record(), self.epoch_checkpoint(epoch)
-            self.checkpoints.read(saved)
-            with branch.claim():
-                branch.write_record(record)
-                for file in self.path.glob(BACKBONE_FILE):
-                    write_atomically(branch.path / file.name, file.read_bytes())
-                branch.checkpoints.copy_from(self.checkpoints, saved)
-        log.info("Going on from epoch %d of %s in %s", epoch, self.path, branch.path)
-        return branch

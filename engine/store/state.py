@@ -18,6 +18,10 @@ from .run_folder import RunFolder
 class State:
     def __init__(self, net: L.Layer, slots: Mapping[str, Slots]) -> None:
         self.progress = Progress()
+        self.kept_epochs: set[int] = set()
+        """Kept for good under earlier limits."""
+        self.optimizer_began = 0
+        """The step at which the slots were zero: later in a branch with a new optimiser."""
         self.saved: Saved | None = None
         """The checkpoint that was last written or read."""
         self.groups = {
@@ -59,11 +63,13 @@ class State:
         write_atomically(folder.path / "history.csv", self.progress.history_csv())
         # Any later checkpoint is one that could not be read, and it must not push out a sound one.
         sound = [saved for saved in folder.checkpoints.list() if saved <= self.position]
-        epochs = {self.progress.epoch, self.progress.best_epoch}
-        if limits.keep_every:
-            epochs.update(range(limits.keep_every, self.progress.epoch, limits.keep_every))
+        epochs = {self.progress.epoch, self.progress.best_epoch, *self.kept_for_good(limits)}
         kept = {*sound[-limits.keep_last :], *(s for s in sound if s.epoch and s.epoch in epochs)}
         folder.checkpoints.prune(kept.__contains__)
+
+    def kept_for_good(self, limits: Limits) -> set[int]:
+        every = limits.keep_every
+        return self.kept_epochs.union(range(every, self.progress.epoch + 1, every) if every else ())
 
     def first_non_finite(self) -> str | None:
         """The path of a variable that holds an infinity or a NaN, which would spread to its sum."""

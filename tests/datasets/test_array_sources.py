@@ -68,7 +68,7 @@ def test_array_files(files, name):
     np.testing.assert_array_equal(data.test.inputs[np.array([4, 0])], images[[4, 0]])
     assert data.train.labels.tolist() == LABELS.tolist()
     assert (data.classes[2], data.validation) == (third, None)
-    assert datasets.probe(files / name) == datasets.Probe(data.name, ImageFormat(*images.shape[1:]))
+    assert datasets.Source(files / name).image_format == ImageFormat(*images.shape[1:])
 
 
 @pytest.mark.parametrize(

@@ -5,7 +5,7 @@ import cv2
 import numpy as np
 import pytest
 
-from bareflow.datasets import ImageFormat, SplitRule, load, load_for_scoring, probe
+from bareflow.datasets import ImageFormat, Source, SplitRule, load, load_for_scoring
 from bareflow.errors import BareflowError
 
 WHOLE = SplitRule(validation=0)
@@ -128,10 +128,10 @@ def test_a_limit_is_met_despite_damage_and_whatever_is_cached(make_photos, caplo
         ([(230, 300)] * 3, "RGB", (224, 224, 3)),
     ],
 )
-def test_probe(make_photos, sizes, mode, expected):
+def test_the_format_comes_from_the_headers(make_photos, sizes, mode, expected):
     for n, size in enumerate(sizes):
         root = make_photos([f"{n}/1.png"], size=size, mode=mode)
-    assert probe(root).image_format == load(root).image_format == ImageFormat(*expected)
+    assert Source(root).image_format == load(root).image_format == ImageFormat(*expected)
 
 
 def test_scoring_picks_a_split_and_matches_names(make_photos):

@@ -128,6 +128,40 @@ def test_changed_settings_are_refused_once_there_is_a_checkpoint(half, change, m
     assert contents(half) == before
 
 
+def test_restart_moves_the_run_aside(runs, half):
+    tiny_trainer(half, seed=4, restart=True).fit(1)
+    assert contents(half.with_name("half-old-1")) == contents(runs / "half")
+    assert saved_steps(half) == [7]
+
+
+def test_a_fit_that_trains_nothing_says_so(runs, tmp_path, caplog):
+    trainer = tiny_trainer(shutil.copytree(runs / "whole", tmp_path / "run"))
+    assert len(trainer.fit(4)) == 4 and "Nothing was trained" not in caplog.text
+    assert len(trainer.fit(4)) == 4
+    assert caplog.records[-1].levelno == logging.WARNING and "Nothing was trained" in caplog.text
+
+
+def test_epochs_kept_for_good_outlive_the_limit_that_kept_them(tmp_path):
+    trainer = tiny_trainer(tmp_path, networks.plain(3), optimizer=engine.SGD(0.0))
+    trainer.fit(4, keep_every=3, keep_last=1)
+    trainer.fit(7)
+    trainer.fit(11, keep_every=5)
+    assert [saved.epoch for saved in trainer.folder.checkpoints.list()] == [1, 3, 6, 10, 11]
+
+
+def test_a_run_from_before_a_setting_or_an_argument_existed_resumes(runs, half):
+    def forget(record):
+        del record["settings"]["label_smoothing"], record["settings"]["beta2"]
+        del record["network"]["parts"]["conv2d_1"]["stride"]
+        del record["preprocessing"]["image_format"]["interpolation"]
+
+    edit_record(half, forget)
+    with pytest.raises(BareflowError, match=r"label_smoothing was 0\.0, now 0\.1"):
+        tiny_trainer(half, label_smoothing=0.1)
+    tiny_trainer(half).fit(3)
+    assert_same_run(runs / "whole", half)
+
+
 def test_a_run_with_no_checkpoint_takes_new_settings(tmp_path):
     tiny_trainer(tmp_path).fit(1, max_minutes=0)
     tiny_trainer(tmp_path, seed=3).fit(1)
@@ -150,8 +184,8 @@ def test_other_versions_resume_and_say_so_once(half, caplog):
 
 
 def test_a_newer_format_is_refused(half):
-    edit_record(half, lambda record: record.update(bareflow_format=2))
-    with pytest.raises(BareflowError, match=r"format 2.*upgrade"):
+    edit_record(half, lambda record: record.update(bareflow_format=3))
+    with pytest.raises(BareflowError, match=r"format 3.*upgrade"):
         tiny_trainer(half)
 
 

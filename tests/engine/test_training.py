@@ -142,8 +142,8 @@ def test_starting_weights_must_fit_but_for_the_output_layer():
             path for path in source if "kernel" in path and (weights[path] == source[path]).all()
         }
 
-    assert kept(lambda: Start(source, ["0", "1", "2"])) == {"conv2d_1/kernel", "dense_1/kernel"}
-    assert kept(lambda: Start(source, ["a", "b", "c"])) == {"conv2d_1/kernel"}
+    assert kept(Start(source, ["0", "1", "2"])) == {"conv2d_1/kernel", "dense_1/kernel"}
+    assert kept(Start(source, ["a", "b", "c"])) == {"conv2d_1/kernel"}
     with pytest.raises(BareflowError, match="unused extra"):
         kept(source | {"extra": np.zeros(1)})
     with pytest.raises(BareflowError, match="lack conv2d_1/bias"):

@@ -1,11 +1,18 @@
+import os
 from dataclasses import replace
 
 import pytest
 from support import PLAIN, assert_same_run, tiny_data, write_photos
 
-from bareflow import BareflowError, jobs
-from bareflow.jobs.assembly import create_network, load_data
-from bareflow.jobs.planning import default_run_dir, suit_to_data
+from bareflow import BareflowError, datasets, jobs
+from bareflow.jobs.assembly import load_data
+from bareflow.jobs.networks import create_network
+from bareflow.jobs.planning import suit_to_data
+from bareflow.jobs.settling import settle
+
+
+def planned(*recipe, **flags):
+    return settle(jobs.plan(*recipe, **flags).flags)
 
 
 @pytest.mark.parametrize(
@@ -19,40 +26,54 @@ from bareflow.jobs.planning import default_run_dir, suit_to_data
         (400, {"init": "scratch"}, "fast_cnn", 64, False),
         (100, {"model": "resnet18", "image_size": (64, 80)}, "resnet18", 64, True),
         (100, {"model": "resnet18", "freeze": ()}, "resnet18", 100, False),
+        (100, {"recipe": "transfer", "freeze": ""}, "resnet50", 100, False),
+        (100, {"image_size": 64}, "resnet50", 64, True),
         (100, {"model": "vgg11"}, "vgg11", 100, False),
     ],
 )
 def test_the_plan_suits_the_photos(tmp_path, side, options, model, size, cached):
-    recipe = jobs.plan(data=str(write_photos(tmp_path / "pets", 6, side)), **options)
-    assert (recipe.model, recipe.image_format.height, recipe.cached_features) == (
-        model,
-        size,
-        cached,
-    )
-    assert (recipe.init == "imagenet") == model.startswith("resnet")
-    assert default_run_dir(recipe).name.endswith("-pets")
+    job = planned(data=write_photos(tmp_path / "pets", 6, side), **options)
+    spec = job.spec
+    assert (spec.model, spec.image_format.height, spec.cached_features) == (model, size, cached)
+    assert (spec.init == "imagenet") == model.startswith("resnet")
+    assert job.folder.path.name.endswith("-pets")
 
 
 def test_no_flags_means_the_small_cnn_on_synthetic_digits():
-    assert str(default_run_dir(jobs.plan())) == "runs/mnist_cnn-synthetic-digits"
+    assert str(planned().folder.path) == "runs/mnist_cnn-synthetic-digits"
 
 
 def test_digits_are_never_mirrored():
-    recipe, digits = jobs.plan("cifar10_fast"), tiny_data()
-    assert suit_to_data(recipe, digits).augmentation.flip == "none"
+    job, digits = planned("cifar10_fast"), tiny_data()
+    assert suit_to_data(job.spec, digits, job.left_to_data).flip == "none"
     animals = replace(digits, classes=("cat", "dog", "cow"))
-    assert suit_to_data(recipe, animals).augmentation.flip == "alternating"
+    assert suit_to_data(job.spec, animals, job.left_to_data).flip == "alternating"
 
 
 def test_flags_change_a_recipe():
-    assert jobs.plan("dogs_vs_cats_vgg16", max_images=0).split_rule.limit is None
-    recipe = jobs.plan("mnist_cnn", optimizer="sgd")
-    assert (recipe.optimizer_options, recipe.learning_rate) == ({}, 0.01)
+    assert planned("dogs_vs_cats_vgg16", max_images=0).spec.split_rule.limit is None
+    spec = planned("mnist_cnn", optimizer="sgd").spec
+    assert (spec.optimizer_options, spec.learning_rate) == ({}, 0.01)
+
+
+def test_muon_alone_learns_with_a_network_that_it_was_not_tuned_for(tmp_path):
+    request = jobs.plan(optimizer="muon", epochs=2, max_images=3000)
+    assert jobs.train(request, tmp_path).score.accuracy > 0.6
+    assert planned("cifar10_fast", model="mnist_cnn").spec.learning_rate < 0.01
+    assert planned("cifar10_fast", model="long_cnn").spec.learning_rate == 0.14
+
+
+def test_a_photo_folder_is_listed_once(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    photos, listed, scandir = write_photos(tmp_path / "pets"), [], os.scandir
+    monkeypatch.setattr(os, "scandir", lambda path: listed.append(path) or scandir(path))
+    jobs.train(jobs.plan(data=photos, width=2, max_minutes=0))
+    assert listed.count(photos / "red") == 1
 
 
 def test_the_validation_share_can_be_set_or_dropped(tmp_path):
-    photos = str(write_photos(tmp_path / "pets"))
-    half = load_data(jobs.plan("mnist_cnn", data=photos, validation=0.5))
+    photos = write_photos(tmp_path / "pets")
+    half = load_data(planned("mnist_cnn", data=photos, validation=0.5).spec)
     assert (len(half.train), len(half.validation)) == (18, 18)
     outcome = jobs.train(jobs.plan(data=photos, validation=0, width=2, epochs=1), tmp_path / "run")
     assert outcome.finished and outcome.score is None and "last" in outcome.checkpoint
@@ -89,6 +110,9 @@ def test_small_epochs_that_cannot_work_are_refused(tmp_path, options, message):
         ({"finetune": True}, "--finetune follows"),
         ({"weight_decay": 0.1}, "adamw"),
         ({"validation": 20}, "validation must be at least 0 and below 1"),
+        ({"epoch": 8}, "Is it epochs"),
+        ({"epochs": 2.5}, "whole number"),
+        ({"l2": float("nan")}, "at least 0"),
         ({"width": 8}, "no width"),
         ({"image_size": (9000, 9000)}, "at most 4096"),
         ({"freeze": ("backbone",)}, "block1, block2, head"),
@@ -97,4 +121,4 @@ def test_small_epochs_that_cannot_work_are_refused(tmp_path, options, message):
 )
 def test_flags_that_cannot_apply_are_refused(options, message):
     with pytest.raises(BareflowError, match=message):
-        create_network(jobs.plan("mnist_cnn", **options), 10)
+        create_network(planned("mnist_cnn", **options).spec, 10)

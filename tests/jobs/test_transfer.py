@@ -1,13 +1,14 @@
 import logging
 import shutil
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
 from support import NOISY, assert_same_run, contents, write_photos
 
 import bareflow
-from bareflow import BareflowError, datasets, jobs
+from bareflow import BareflowError, datasets, engine, jobs
 from bareflow.engine.weights import weights_of
 
 TWO_PARTS = NOISY.replace(":noisy", ":two_parts")
@@ -64,18 +65,29 @@ def test_helpful_finetuning_is_used_and_its_report_named(plan, tmp_path, monkeyp
     assert outcome.report == tmp_path / "finetune" / "report.html" and outcome.report.exists()
 
 
+def test_more_head_epochs_outdate_the_finetuning_and_it_is_done_again(plan, tmp_path):
+    jobs.train(plan(finetune_epochs=1, epochs=1), tmp_path / "run")
+    outdated = contents(tmp_path / "run" / "finetune")
+    jobs.train(jobs.plan(epochs=2, finetune=False), tmp_path / "run")
+    assert bareflow.load(tmp_path / "run", checkpoint="last").checkpoint == "the last, epoch 2"
+    jobs.train(jobs.plan(finetune=True), tmp_path / "run")
+    assert contents(tmp_path / "run" / "finetune-old-1") == outdated
+    assert "fine-tuning" in bareflow.load(tmp_path / "run", checkpoint="last").checkpoint
+    assert contents(tmp_path / "run" / "finetune")[Path("history.csv")] != outdated[Path("history.csv")]
+
+
 def test_the_folder_is_one_whole_model_with_the_backbone_unchanged(plan, tmp_path, caplog):
     caplog.set_level(logging.INFO)
     outcome = jobs.train(plan(precision="float32"), tmp_path / "run")
     assert "output layer is replaced" in caplog.text
     model = bareflow.load(shutil.move(tmp_path / "run", tmp_path / "moved"), precision="float32")
     np.testing.assert_allclose(model.evaluate().losses, outcome.score.losses, atol=1e-5)
-    earlier = weights_of(bareflow.load(plan().init).classifier.net)
+    earlier = weights_of(bareflow.load(plan().flags["init"]).classifier.net)
     for path, value in weights_of(model.classifier.net).items():
         assert path.startswith("head") or (value == earlier[path]).all()
 
     before = contents(tmp_path / "moved")
-    with pytest.raises(BareflowError, match="height was 16, now 20"):
+    with pytest.raises(BareflowError, match="--image_size was 16x16, now 20x20"):
         jobs.train(plan(precision="float32", image_size=(20, 20)), tmp_path / "moved")
     assert contents(tmp_path / "moved") == before
     (tmp_path / "moved" / "backbone.safetensors").write_bytes(b"")
@@ -90,7 +102,12 @@ def test_a_killed_feature_pass_goes_on_where_it_was(plan, tmp_path, monkeypatch)
     (file,) = datasets.cache_folder().glob("features/*train.float32")
     whole = file.read_bytes()
     file.rename(file.with_name(f".{file.name}.partial")).write_bytes(whole[:777])
+    seen, step = [], engine.Classifier.eval_step
+    monkeypatch.setattr(
+        engine.Classifier, "eval_step", lambda self, x: seen.append(len(x)) or step(self, x)
+    )
     jobs.train(plan(), tmp_path / "second", max_steps=1)
+    assert seen == [10, 10, 8]  # Of 48 images, the two whole batches in those bytes are kept.
     assert file.read_bytes() == whole and not list(file.parent.glob("*.partial"))
 
 

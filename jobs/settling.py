@@ -1,0 +1,104 @@
+"""Which run a request means: a new one, one to resume, or a branch of one."""
+
+import functools
+from dataclasses import dataclass, field, replace
+
+from .. import datasets, models
+from ..engine.parallel.replicas import worker_count
+from ..engine.store.migrations import Record
+from ..engine.store.run_folder import RunFolder
+from ..errors import BareflowError
+from ..recipes import RunSpec
+from .planning import Sources, default_run_dir, new_spec, starting_run
+from .request import Flags, remembered
+from .resuming import (
+    branched_spec,
+    flags_to_begin_again,
+    resumed_spec,
+    stored_spec,
+    trained_from_python,
+)
+
+
+@dataclass(frozen=True)
+class Job:
+    spec: RunSpec
+    folder: RunFolder
+    source: datasets.Source
+    flags: Flags
+    """All that the run's commands have given so far."""
+    asked: set[str]
+    """The flags by which this command sets something new."""
+    earlier: RunFolder | None = None
+    """The run that it goes on from: the one in its own folder, or a branch's parent."""
+    like: Record | None = None
+    """A run whose stored network is to be used, in place of making one by name."""
+    left_to_data: set[str] = field(default_factory=set)
+
+
+def settle(flags: Flags) -> Job:
+    """It changes no file."""
+    sources: Sources = functools.cache(datasets.Source)
+    folder = parent = RunFolder(flags.get("run_dir") or default_run_dir(flags, sources))
+    if "iteration" in flags:
+        folder = parent.sibling(flags["iteration"])
+    folder.check_is_ours()
+    if flags.get("restart") and worker_count() > 1:
+        raise BareflowError(
+            "Workers cannot share a --restart. Run it once with --max_minutes=0, without TF_CONFIG."
+        )
+    if folder.has_begun() and not flags.get("restart"):
+        job = _going_on(folder, folder, flags, sources)
+    elif "iteration" in flags:
+        job = _going_on(folder, parent, flags, sources)
+    else:
+        job = _new(folder, flags, sources)
+    _refuse_idle_flags(job.spec, job.asked)
+    return job
+
+
+def _new(folder: RunFolder, given: Flags, sources: Sources) -> Job:
+    flags, record = given, folder.read_record() if (folder.path / "run.json").exists() else {}
+    # With no checkpoint there is nothing to keep to, so a command that stands alone is taken alone.
+    stands_alone = bool({"recipe", "model", "data"} & given.keys())
+    if "flags" in record and (folder.has_begun() or not stands_alone):
+        flags = flags_to_begin_again(record["flags"], given)
+    elif folder.has_begun() and not stands_alone:
+        raise trained_from_python(folder)
+    spec, left_to_data = new_spec(flags, sources)
+    start = starting_run(spec.init)
+    by_name = spec.model in models.ARCHITECTURES or {"model", "width"} & flags.keys()
+    like = start.read_record() if start and not by_name else None
+    source = sources(str(spec.data))
+    return Job(spec, folder, source, remembered(flags), set(given), None, like, left_to_data)
+
+
+def _going_on(folder: RunFolder, earlier: RunFolder, given: Flags, sources: Sources) -> Job:
+    record = earlier.read_record()
+    if earlier is not folder:
+        earlier.epoch_checkpoint(given["iteration"])
+    spec = (resumed_spec if earlier is folder else branched_spec)(earlier, record, given)
+    stored = stored_spec(earlier, record)
+    asked = {name for name in given if getattr(spec, name) != getattr(stored, name)}
+    if spec.cached_features:
+        spec = replace(spec, freeze=stored.freeze)
+    try:
+        source = sources(str(spec.data))
+    except BareflowError as error:
+        cause = str(error).splitlines()[0]
+        raise BareflowError(f"{cause}\nName the place of the run's data with --data.") from None
+    # A model file that the command names is run, so that an edit to it does not go unseen.
+    like = None if ":" in given.get("model", "") or "width" in asked else record
+    flags = record.get("flags", {}) | remembered({name: given[name] for name in asked})
+    return Job(spec, folder, source, flags, asked, earlier, like)
+
+
+def _refuse_idle_flags(spec: RunSpec, asked: set[str]) -> None:
+    if "weight_decay" in asked and spec.optimizer != "adamw":
+        raise BareflowError("--weight_decay is for --optimizer=adamw. The others take --l2.")
+    if spec.small_epochs and spec.cached_features:
+        raise BareflowError("--small_epochs does not suit features that are computed once.")
+    if spec.finetune and not spec.cached_features:
+        raise BareflowError(
+            "--finetune follows a head on a frozen backbone: use --recipe=transfer, no --freeze."
+        )
