@@ -71,7 +71,7 @@ def option(default: Value, help: str, **details: Any) -> Value:
     return field(default=default, metadata=metadata)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Options:
     def __post_init__(self) -> None:
         for name, about in options_of(type(self)).items():

@@ -75,7 +75,7 @@ def measure(what: str, folder: str) -> dict[str, float]:
         import keras  # noqa: F401
     else:
         import filelock  # noqa: F401
-        import pillow_heif  # noqa: F401
+        import pi_heif  # noqa: F401
         import pooch  # noqa: F401
         import rich.progress  # noqa: F401
     if what == "heap":

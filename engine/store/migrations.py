@@ -36,7 +36,7 @@ def from_format_1(old: Record, saved: Sequence[Saved], finetuning: Record | None
     record["preprocessing"] = {
         "image_format": inputs["image_format"]
         or dict(zip(("height", "width", "channels"), inputs["input_shape"], strict=False)),
-        "normalization": old.get("backbone", inputs)["normalization"],
+        "normalization": (old.get("backbone") or inputs)["normalization"],
     }
     record["limits"] = {
         "epochs": old.get("epochs", 1),

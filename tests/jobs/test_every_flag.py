@@ -27,13 +27,17 @@ VALUES = {
     "epochs": 4,
     "patience": 1,
     "keep_every": 1,
-    "keep_last": 1,
+    "keep_last": 3,
     "max_minutes": 0,
     "checkpoint_every_minutes": 0,
     "checkpoint_every_steps": 1,
     "precision": "bfloat16",
     "small_epochs": 1,
     "width": 3,
+}
+CIRCUMSTANCES = {
+    "patience": {"learning_rate": 1e-30, "freeze": "backbone"},  # No epoch beats the first.
+    **{name: {"validation": 0} for name in ("keep_every", "keep_last")},  # None is kept as best.
 }
 # These choose the folder, and what they do to one is tested in test_remembering.py.
 NOT_HERE = ("run_dir", "restart", "iteration")
@@ -77,17 +81,17 @@ def result_of(folder, flags):
 def test_every_flag_acts_or_is_refused(plan, workspace, monkeypatch):
     monkeypatch.chdir(workspace)
     monkeypatch.setattr(monitoring, "write_run_report", lambda *arguments: None)
-    # At this rate no epoch beats the first, which --patience needs.
-    still = {"learning_rate": 1e-30, "freeze": "backbone"}
     baselines, idle = {}, []
     for name in FLAGS:
-        base = PLANS[plan] | (still if name == "patience" else {})
+        base = PLANS[plan] | CIRCUMSTANCES.get(name, {})
         if str(base) not in baselines:
             baselines[str(base)] = result_of(workspace / f"{plan}-without-{name}", base)
         try:
             result = result_of(workspace / f"{plan}-{name}", base | {name: value_for(name)})
         except BareflowError as error:
-            assert re.search(f"{name.removesuffix('_epochs')}|nothing to train|starting weights", str(error))
+            assert re.search(
+                f"{name.removesuffix('_epochs')}|nothing to train|starting weights", str(error)
+            )
             continue
         if result == baselines[str(base)]:
             idle.append(name)

@@ -4,7 +4,7 @@ from dataclasses import replace
 import pytest
 from support import PLAIN, assert_same_run, tiny_data, write_photos
 
-from bareflow import BareflowError, datasets, jobs
+from bareflow import BareflowError, jobs
 from bareflow.jobs.assembly import load_data
 from bareflow.jobs.networks import create_network
 from bareflow.jobs.planning import suit_to_data
@@ -57,7 +57,7 @@ def test_flags_change_a_recipe():
 
 
 def test_muon_alone_learns_with_a_network_that_it_was_not_tuned_for(tmp_path):
-    request = jobs.plan(optimizer="muon", epochs=2, max_images=3000)
+    request = jobs.plan(optimizer="muon", epochs=1)
     assert jobs.train(request, tmp_path).score.accuracy > 0.6
     assert planned("cifar10_fast", model="mnist_cnn").spec.learning_rate < 0.01
     assert planned("cifar10_fast", model="long_cnn").spec.learning_rate == 0.14

@@ -73,7 +73,10 @@ def test_more_head_epochs_outdate_the_finetuning_and_it_is_done_again(plan, tmp_
     jobs.train(jobs.plan(finetune=True), tmp_path / "run")
     assert contents(tmp_path / "run" / "finetune-old-1") == outdated
     assert "fine-tuning" in bareflow.load(tmp_path / "run", checkpoint="last").checkpoint
-    assert contents(tmp_path / "run" / "finetune")[Path("history.csv")] != outdated[Path("history.csv")]
+    assert (
+        contents(tmp_path / "run" / "finetune")[Path("history.csv")]
+        != outdated[Path("history.csv")]
+    )
 
 
 def test_the_folder_is_one_whole_model_with_the_backbone_unchanged(plan, tmp_path, caplog):
