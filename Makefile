@@ -10,8 +10,9 @@ unexport PYTHONDONTWRITEBYTECODE
 train: .venv/.has-core
 	$(BIN)/bareflow-train $(FLAGS)
 
+# A third worker uses the time that the others spend waiting for processes.
 test: .venv/.has-test
-	$(BIN)/pytest -n 2 --dist loadfile --no-loadscope-reorder
+	$(BIN)/pytest -n 3 --dist loadfile --no-loadscope-reorder
 
 # mypy only sees across the packages if the checkout goes by its import name.
 lint: .venv/.has-lint

@@ -71,7 +71,7 @@ def option(default: Value, help: str, **details: Any) -> Value:
     return field(default=default, metadata=metadata)
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True)
 class Options:
     def __post_init__(self) -> None:
         for name, about in options_of(type(self)).items():
@@ -98,8 +98,13 @@ class Options:
         return cls(**earlier | dict(stored))
 
 
-@cache
 def options_of(kind: Any) -> dict[str, Option]:
+    """Of an `Options` class, by name."""
+    return _declared(kind)
+
+
+@cache
+def _declared(kind: Any) -> dict[str, Option]:
     hints = get_type_hints(kind)
     return {f.name: replace(f.metadata["option"], kind=hints[f.name]) for f in fields(kind)}
 

@@ -1,5 +1,6 @@
 """What all binaries share: flags, help, quiet start-up, and how errors end a process."""
 
+import gc
 import importlib
 import io
 import logging
@@ -22,6 +23,8 @@ if TYPE_CHECKING:
     from bareflow.jobs import Model
 
 FLAGS = flags.FLAGS
+UNASKED_IMPORT = "keras.src.optimizers"
+"""TensorFlow loads it if it can. `tf.keras` works without that."""
 
 
 def launch(
@@ -96,8 +99,18 @@ def _set_up_output() -> None:
 def _import_tensorflow_quietly() -> None:
     # The level quiets what comes later. The import's own banner ignores it.
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
-    with silenced():
-        importlib.import_module("tensorflow")
+    if "tensorflow" in sys.modules:
+        return
+    # A third of the import's time would go on Keras, and on searching its objects for garbage.
+    gc.disable()
+    sys.modules[UNASKED_IMPORT] = None  # type: ignore[assignment]
+    try:
+        with silenced():
+            importlib.import_module("tensorflow")
+    finally:
+        del sys.modules[UNASKED_IMPORT]
+        gc.freeze()
+        gc.enable()
 
 
 @contextmanager

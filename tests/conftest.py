@@ -1,3 +1,4 @@
+import gc
 import multiprocessing
 import os
 import signal
@@ -35,3 +36,5 @@ def no_fork_outlives_its_test():
 def pytest_collection_modifyitems(items):
     """The longest files first, so that the short ones even out the workers at the end."""
     items.sort(key=lambda item: not item.nodeid.startswith(("tests/bin/", "tests/test_project")))
+    # Each search for garbage would otherwise visit all of TensorFlow's and Keras's objects.
+    gc.freeze()

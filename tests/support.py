@@ -8,6 +8,7 @@ Take the cheapest way that shows what is being tested:
 
 import contextlib
 import ctypes
+import gc
 import io
 import logging
 import multiprocessing
@@ -165,6 +166,7 @@ class _Forked:
 def _child(name, flags, cwd, env, prepare, outputs):
     for descriptor, file in enumerate(outputs, 1):
         os.dup2(os.open(file, os.O_WRONLY | os.O_APPEND), descriptor)
+    gc.freeze()
     os.chdir(cwd)
     os.environ.clear()
     os.environ.update(env)

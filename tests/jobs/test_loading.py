@@ -6,7 +6,7 @@ import shutil
 import networks
 import numpy as np
 import pytest
-from support import NOISY, ROOT, stripes, tiny_trainer, write_photos
+from support import NOISY, ROOT, saved_steps, stripes, tiny_trainer, write_photos
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 import bareflow
@@ -90,3 +90,28 @@ def test_a_run_folder_of_format_1_predicts_and_resumes(name, tmp_path):
     assert jobs.train(jobs.plan(data=str(data), **options | {"epochs": 3}), stored / name).finished
     after = (stored / name / "history.csv").read_text()
     assert after.startswith(before) and after.count("\n") == 4
+
+
+@pytest.mark.parametrize("name", ["recipe", "frozen"])
+@pytest.mark.parametrize("command", ["the folder alone", "its first command"])
+def test_a_run_of_version_0_2_1_ends_where_that_version_ended_it(
+    name, command, tmp_path, monkeypatch
+):
+    fixtures = ROOT / "tests" / "fixtures"
+    expected = json.loads((fixtures / "version-0.2.1" / "expected.json").read_text())[name]
+    run = shutil.copytree(fixtures / "version-0.2.1" / name, tmp_path / "run")
+    monkeypatch.chdir(fixtures / "format-1")
+    images = np.load("stripes.npz")["x_test"][:3]
+    predictions = bareflow.load(run, precision="float32").predict(images)
+    np.testing.assert_allclose(
+        [p.probabilities for p in predictions], expected["probabilities"], atol=1e-5
+    )
+    kept = saved_steps(run)[:-1]
+    flags = expected["plan"] | {"model": NOISY.replace(":noisy", ":two_parts")}
+    jobs.train(jobs.plan(**flags if command == "its first command" else {}), run)
+    last = np.genfromtxt(run / "history.csv", delimiter=",", names=True)[-1]
+    losses = [last["train_loss"], last["val_loss"]]
+    np.testing.assert_allclose(losses, expected["last_losses"], rtol=1e-4)
+    assert set(kept) < set(saved_steps(run))
+    spec = json.loads((run / "run.json").read_text())["spec"]
+    assert spec["keep_every"] == (2 if name == "recipe" else None)

@@ -1,5 +1,6 @@
 import re
 import shutil
+from dataclasses import replace
 
 import huggingface_hub
 import keras
@@ -10,7 +11,6 @@ import safetensors.numpy
 
 from bareflow import BareflowError, datasets, jobs, models
 from bareflow import layers as L
-from bareflow.engine.parallel.team import ALONE
 from bareflow.engine.tools.sizes import summarize
 from bareflow.jobs.assembly import create_trainer
 from bareflow.models import catalogue, pretrained
@@ -36,7 +36,7 @@ def parameters(name, classes, shape):
 )
 def test_recipes_have_their_parameter_counts(name, trainable):
     recipe = RECIPES[name]
-    counts = parameters(recipe.model, recipe.classes, recipe.image_format.shape)
+    counts = parameters(recipe.spec.model, recipe.classes, recipe.spec.image_format.shape)
     assert counts[0] == trainable
     assert name != "dogs_vs_cats_vgg16" or counts[1] == 27_844_930
 
@@ -59,25 +59,26 @@ def test_imagenet_networks_have_their_published_counts_at_any_size(name, publish
 
 @pytest.mark.parametrize("name", ["mnist_cnn", "cifar10_vgg", "mnist_vgg", "dogs_vs_cats_vgg16"])
 def test_a_recipe_follows_its_keras_twin(name):
-    recipe = jobs.plan(name, batch_size=16, precision="float32")
+    classes, spec = (
+        RECIPES[name].classes,
+        replace(RECIPES[name].spec, batch_size=16, precision="float32"),
+    )
     if name == "dogs_vs_cats_vgg16":
         # At its own rate this network is chaotic: Keras parts from itself by 3% in one step if its
         # weights are nudged by a millionth. Small steps keep the two comparable.
-        recipe = jobs.plan(
-            name, batch_size=16, precision="float32", image_size=(32, 32), learning_rate=1e-6
-        )
-    shape = recipe.image_format.shape
+        spec = replace(spec, image_size=(32, 32), learning_rate=1e-6)
+    shape = spec.image_format.shape
     images = np.random.default_rng(0).integers(0, 256, (16, *shape), np.uint8)
-    labels = np.arange(16) % recipe.classes
+    labels = np.arange(16) % classes
     data = datasets.from_arrays((images, labels), rule=datasets.SplitRule(validation=0))
     net, twin = (
-        models.create(name, recipe.classes),
-        keras_twins.twin(name, shape, recipe.classes, recipe.learning_rate),
+        models.create(name, classes),
+        keras_twins.twin(name, shape, classes, spec.learning_rate),
     )
     for layer in [*twin.layers, *(layer for _, layer in L.walk(net))]:
         if isinstance(layer, L.Dropout | keras.layers.Dropout):
             layer.rate = 0.0
-    trainer = create_trainer(recipe, net, data, None, ALONE)
+    trainer = create_trainer(spec, net, data)
     twin.set_weights([variable.numpy() for variable in L.variables(net).values()])
 
     ours = [row["train_loss"] + row.get("l2_loss", 0) for row in trainer.fit(6)]
