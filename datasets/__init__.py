@@ -12,6 +12,7 @@ from .loading import from_arrays, load, load_for_scoring
 from .photos.conforming import conform
 from .photos.decoding import read_image, read_images
 from .sources.listing import find_images
+from .sources.reading import Reading
 from .sources.source import KNOWN_NAMES, Source
 from .splitting import SplitRule
 
@@ -20,6 +21,7 @@ __all__ = [
     "Augmentation",
     "Dataset",
     "ImageFormat",
+    "Reading",
     "Skipped",
     "Source",
     "Split",

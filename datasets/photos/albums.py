@@ -79,7 +79,7 @@ def album_examples(
     lost = {album.photos[index].label for index in failures}
     for label in sorted(lost - {album.photos[index].label for index in row_of}):
         logger.warning("Leaving out the class %r: none of its images can be read.", label)
-    skipped += [Skipped(prefix + file, "it has no label") for file in album.unlabelled]
+    skipped += [Skipped(prefix + file, reason) for file, reason in album.passed_over]
     if skipped:
         count = "1 file" if len(skipped) == 1 else f"{len(skipped):,} files, the first being"
         logger.warning("Skipped %s %s: %s.", count, skipped[0].path, skipped[0].reason)

@@ -14,6 +14,7 @@ _SPLIT_NAME = re.compile(
     r"(?:[ _-]?(?:set|data|images))?\d?",
     re.IGNORECASE,
 )
+NO_LABEL = "it has no label"
 _LABELLED_NAME = re.compile(r"([^./]+)\.\d+\.\w+")  # cat.0.jpg
 
 
@@ -29,8 +30,10 @@ class Album:
 
     root: Path
     photos: list[Photo] = field(default_factory=list)
-    unlabelled: list[str] = field(default_factory=list)
+    passed_over: list[tuple[str, str]] = field(default_factory=list)  # a file, and the reason
     notices: list[str] = field(default_factory=list)
+    origins: dict[int, str] = field(default_factory=dict)  # by side, such as "the folder dev/"
+    cells: dict[str, dict[str, str]] = field(default_factory=dict)  # by heading, then by file
 
 
 def side_named(name: str) -> int | None:
@@ -91,7 +94,7 @@ def _is_wrapper(folder: Folder) -> bool:
 
 def _pass_over_strays(album: Album, folder: Folder) -> None:
     """Note the loose images and empty folders in a folder whose subfolders are what counts."""
-    album.unlabelled += folder.images
+    album.passed_over += [(file, NO_LABEL) for file in folder.images]
     album.notices += [f"Ignoring {album.root / path}: it holds no images." for path in folder.empty]
 
 
@@ -110,7 +113,7 @@ def _add_classes(album: Album, folder: Folder, side: int) -> bool:
     if _mostly_labelled_by_name(folder):
         labels = _name_labels(folder)
         album.photos += [Photo(file, label, side) for file, label in labels.items()]
-        album.unlabelled += [file for file in folder.all_images() if file not in labels]
+        album.passed_over += [(f, NO_LABEL) for f in folder.all_images() if f not in labels]
         return True
     if not folder.folders:
         return False

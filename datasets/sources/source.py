@@ -17,6 +17,7 @@ from .downloads import fetch
 from .label_table import table_album
 from .layouts import Album, folder_album
 from .listing import is_litter
+from .reading import TABLE_OPTIONS, Reading
 
 logger = logging.getLogger(__name__)
 
@@ -44,11 +45,16 @@ _FILE_KINDS = {
 class Source:
     """A known name or a path. It is listed or read once, and only when that is needed."""
 
-    def __init__(self, location: Location) -> None:
+    def __init__(self, location: Location, reading: Reading | None = None) -> None:
+        self.reading = reading or Reading()
         self.location = os.fspath(location)
         self.kind, self.path = (
             ("known", Path(location)) if location in KNOWN_NAMES else _recognise(location)
         )
+        if self.kind != "folder":
+            self.reading.refuse(("subfolders",), f"{self.location} is not a folder of photos")
+        if self.kind not in ("folder", "table"):
+            self.reading.refuse(TABLE_OPTIONS, f"{self.location} has no table")
 
     @property
     def name(self) -> str:
