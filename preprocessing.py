@@ -9,6 +9,7 @@ import numpy as np
 from .errors import BareflowError
 
 INTERPOLATIONS = ("bilinear", "bicubic")
+SIXTEEN_BIT_WHITE = 65535
 
 
 @dataclass(frozen=True)
@@ -17,6 +18,10 @@ class ImageFormat:
 
     Without `crop_fraction` an image is stretched to that size. With it, the short side is scaled
     to floor(size / crop_fraction) and the centre is cut out, as ImageNet models are scored.
+
+    `white_level` is the value in an image of more than 8 bits that becomes 255. None leaves it to
+    be found from the training photos; until then each file's own full range is used.
+    With `adaptive_backdrop` a light drawing on a clear ground lies on black, and not on white.
     """
 
     height: int
@@ -24,15 +29,18 @@ class ImageFormat:
     channels: int
     crop_fraction: float | None = None
     interpolation: str = "bilinear"
+    white_level: int | None = None
+    adaptive_backdrop: bool = True
 
     def __post_init__(self) -> None:
-        fraction = self.crop_fraction
+        fraction, white = self.crop_fraction, self.white_level
         for name, holds, wanted in (
             ("height", self.height >= 1, "at least 1"),
             ("width", self.width >= 1, "at least 1"),
             ("channels", self.channels in (1, 3), "1 or 3"),
             ("crop_fraction", fraction is None or 0 < fraction <= 1, "in (0, 1]"),
             ("interpolation", self.interpolation in INTERPOLATIONS, " or ".join(INTERPOLATIONS)),
+            ("white_level", white is None or 1 <= white <= SIXTEEN_BIT_WHITE, "from 1 to 65535"),
         ):
             if not holds:
                 value = getattr(self, name)

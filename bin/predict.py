@@ -7,7 +7,7 @@ bareflow-predict --model=resnet50 photo.jpg          ImageNet's classes
 import csv
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import TextIO
 
@@ -54,7 +54,7 @@ def main(paths: list[str]) -> int:
                 console.notice(visible(f"Skipped {path}: {result.reason}"))
                 continue
             for rank, (index, name, probability) in enumerate(result.top(FLAGS.top_k), 1):
-                where, what = spreadsheet_text(str(path)), spreadsheet_text(name)
+                where, what = _cell(str(path), output), _cell(name, output)
                 writer.writerow([where, rank, what, index, f"{probability:.6f}"])
             output.flush()
         if not seen:
@@ -62,6 +62,11 @@ def main(paths: list[str]) -> int:
     if unread:
         console.notice(f"{unread} of {seen} files could not be read.")
     return 1 if unread else 0
+
+
+def _cell(text: str, output: TextIO) -> str:
+    """A terminal would obey the escape codes in a name. A file or a pipe needs the name exact."""
+    return spreadsheet_text(visible(text) if output.isatty() else text)
 
 
 @contextmanager
@@ -73,15 +78,17 @@ def _output() -> Iterator[TextIO]:
 
     file = Path(FLAGS.output)
     refuse_run_file(file)
-    if file.exists() and file.stat().st_size:
+    if file.is_file() and file.stat().st_size:
         with file.open("rb") as existing:
             if not existing.readline(100).startswith(",".join(HEADER).encode()):
                 raise BareflowError(
                     f"{file} exists and is not a list of predictions. Name a new file."
                 )
+    # A rename would put a plain file in the place of a pipe, a device or a link like /dev/stdout.
+    in_place = file.is_symlink() or (file.exists() and not file.is_file())
     with (
-        replacing(file) as partial,
-        partial.open("w", encoding="utf-8", errors="surrogateescape", newline="") as output,
+        nullcontext(file) if in_place else replacing(file) as target,
+        target.open("w", encoding="utf-8", errors="surrogateescape", newline="") as output,
     ):
         yield output
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from .. import datasets, engine
 from .. import layers as L
-from ..datasets.cache import writing
+from ..datasets.cache import open_entry, writing
 from ..engine import hardware
 from ..engine.data import one_ahead
 from ..files import partial_path, sync
@@ -36,7 +36,9 @@ def feature_data(
         with writing(file):
             if not file.exists() or file.stat().st_size != 4 * np.prod(shape):
                 _extract(backbone, split, file)
-        return replace(split, inputs=np.asarray(np.memmap(file, np.float32, "r", shape=shape)))
+            with open_entry(file) as opened:
+                inputs = np.memmap(opened, np.float32, "r", shape=shape)
+        return replace(split, inputs=np.asarray(inputs))
 
     validation, test = (split and features(split) for split in (data.validation, data.test))
     return replace(data, train=features(data.train), validation=validation, test=test)

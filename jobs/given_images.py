@@ -2,6 +2,7 @@
 
 import io
 import os
+import warnings
 from collections.abc import Iterable
 
 import numpy as np
@@ -9,6 +10,7 @@ import PIL.Image
 
 from .. import datasets
 from ..datasets.photos.decoding import decode, decode_picture
+from ..datasets.photos.transparency import has_measured_band
 from ..errors import BareflowError
 from ..preprocessing import ImageFormat
 
@@ -30,6 +32,10 @@ def pixels_of(image: object, image_format: ImageFormat) -> np.ndarray:
     if isinstance(image, str | os.PathLike):
         return datasets.read_image(image, image_format)
     if isinstance(image, np.ndarray):
+        # Models without the adaptive backdrop were trained with any such band taken for alpha.
+        if image_format.adaptive_backdrop and has_measured_band(image):
+            warnings.warn("Ignoring an array's last band: it is not transparency.", stacklevel=1)
+            image = image[..., :-1]
         return datasets.conform(image, image_format)
     try:
         if isinstance(image, bytes | bytearray | memoryview):

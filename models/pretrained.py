@@ -72,8 +72,11 @@ def stored_preprocessing(file: Path) -> Preprocessing | None:
     try:
         if "image_format" in metadata:
             image_format = ImageFormat(**json.loads(metadata["image_format"]))
-        else:  # Version 0.2.1 stored the shape alone.
-            image_format = ImageFormat(*json.loads(metadata["input_shape"]))
+        else:  # Version 0.2.1 stored the shape alone, and had one way to read deep or clear images.
+            height, width, channels = json.loads(metadata["input_shape"])
+            image_format = ImageFormat(
+                height, width, channels, white_level=65535, adaptive_backdrop=False
+            )
         return Preprocessing(image_format, Normalization(**json.loads(metadata["normalization"])))
     except (ValueError, TypeError) as error:
         raise BareflowError(f"The preprocessing stored in {file} is damaged: {error}") from None

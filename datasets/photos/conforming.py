@@ -7,6 +7,7 @@ from PIL import Image
 
 from ...errors import BareflowError
 from ...preprocessing import ImageFormat
+from .transparency import on_backdrop
 
 _LONGEST_SCALED_SIDE = 16_384
 
@@ -24,7 +25,8 @@ def conform(image: np.ndarray, image_format: ImageFormat) -> np.ndarray:
 
 
 def conform_picture(picture: Image.Image, image_format: ImageFormat) -> np.ndarray:
-    picture = _grey_or_rgb(picture)
+    """The same for an upright picture of 8 bits."""
+    picture = _grey_or_rgb(picture, image_format.adaptive_backdrop)
     # Resizing one channel is cheaper than three, so colour goes first and comes last.
     if image_format.channels == 1 and picture.mode != "L":
         picture = picture.convert("L")
@@ -34,17 +36,11 @@ def conform_picture(picture: Image.Image, image_format: ImageFormat) -> np.ndarr
     return np.frombuffer(bytearray(picture.tobytes()), np.uint8).reshape(image_format.shape)
 
 
-def _grey_or_rgb(picture: Image.Image) -> Image.Image:
+def _grey_or_rgb(picture: Image.Image, adaptive_backdrop: bool) -> Image.Image:
     if picture.mode in ("I", "F"):
         raise BareflowError("its pixels are signed or 32-bit; save it with 8 or 16 bits")
-    if picture.mode.startswith("I;16"):
-        # Pillow's own conversion clips every value above 255 to white.
-        values = np.asarray(picture).astype(np.uint32)
-        values[values == picture.info.get("transparency", -1)] = 65535
-        return Image.fromarray(((values + 128) // 257).astype(np.uint8))
     if picture.has_transparency_data:
-        white = Image.new("RGBA", picture.size, "white")
-        picture = Image.alpha_composite(white, picture.convert("RGBA"))
+        picture = on_backdrop(picture, adaptive_backdrop)
     return picture if picture.mode in ("L", "RGB") else picture.convert("RGB")
 
 

@@ -2,6 +2,7 @@
 
 import functools
 import io
+import logging
 import os
 import stat
 import warnings
@@ -10,19 +11,22 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
-from PIL import ExifTags, Image, UnidentifiedImageError
-from PIL.JpegImagePlugin import JpegImageFile
+from PIL import ExifTags, Image, ImageFile, TiffImagePlugin, UnidentifiedImageError
 
 from ...errors import BareflowError
 from ...preprocessing import ImageFormat
 from ..dataset import Skipped
 from .conforming import conform_picture
+from .depth import brightest_value, eight_bit, own_white
+from .jpeg_ending import with_end_marker
+from .other_kinds import why_unopened
 from .threads import map_in_order
 
 MAX_PIXELS = 250_000_000
 _MAX_BYTES = 2**31
 # Pillow knows many more, and hands some of them to other programs.
 _FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "GIF", "TIFF", "AVIF", "HEIF", "PPM")
+_GREY_MODES = ("1", "L", "LA", "La", "I", "I;16", "I;16B")
 _UPRIGHT = {
     2: Image.Transpose.FLIP_LEFT_RIGHT,
     3: Image.Transpose.ROTATE_180,
@@ -72,34 +76,55 @@ def file_bytes(path: str | os.PathLike[str]) -> bytes:
 def decode(content: bytes, image_format: ImageFormat) -> np.ndarray:
     if not content:
         raise BareflowError("the file is empty")
-    _prepare_pillow()
     with _naming_the_fault():
-        picture = Image.open(io.BytesIO(content), formats=_FORMATS)
-        if image_format.crop_fraction is None:
-            # A large JPEG decodes much faster at 1/2, 1/4 or 1/8 size. Enough is kept for the
-            # antialiased resize to have the last word.
-            side = max(320, max(image_format.height, image_format.width) * 3 // 2)
-            if min(picture.size) >= 2 * side:
-                picture.draft(None, (side, side))
-        return conform_picture(_upright(picture), image_format)
+        try:
+            return _decode(content, image_format)
+        except OSError:
+            if mended := with_end_marker(content):
+                return _decode(mended, image_format)
+            raise
+
+
+def _decode(content: bytes, image_format: ImageFormat) -> np.ndarray:
+    picture = _open(content)
+    if image_format.crop_fraction is None:
+        # A large JPEG decodes much faster at 1/2, 1/4 or 1/8 size. Enough is kept for the
+        # antialiased resize to have the last word.
+        side = max(320, max(image_format.height, image_format.width) * 3 // 2)
+        if min(picture.size) >= 2 * side:
+            picture.draft(None, (side, side))
+    return _conformed(picture, content, image_format)
+
+
+def _open(content: bytes) -> Image.Image:
+    _prepare_pillow()
+    try:
+        return Image.open(io.BytesIO(content), formats=_FORMATS)
+    except UnidentifiedImageError:
+        raise BareflowError(why_unopened(content)) from None
 
 
 def decode_picture(picture: Image.Image, image_format: ImageFormat) -> np.ndarray:
     """What `decode` gives for the file that the caller opened. `picture` keeps its pixels."""
     with _naming_the_fault():
-        if isinstance(picture, JpegImageFile) and picture.tile and picture.tell() == 0:
-            # Not loaded yet. Decoding at a smaller size would shrink the caller's own picture.
+        unloaded = isinstance(picture, ImageFile.ImageFile) and picture.tile and picture.tell() == 0
+        # Decoding at a smaller size would shrink the caller's own JPEG, and loading would drop the
+        # low bits of a deep picture.
+        if unloaded and (picture.format in ("JPEG", "MPO") or own_white(picture) > 255):
+            assert isinstance(picture, ImageFile.ImageFile)
             if picture.fp is None:
                 raise BareflowError("its file was closed before its pixels were loaded")
             picture.fp.seek(0)
             return decode(picture.fp.read(), image_format)
-        return conform_picture(_upright(picture), image_format)
+        return _conformed(picture, None, image_format)
 
 
-def _upright(picture: Image.Image) -> Image.Image:
-    picture.load()
+def _conformed(
+    picture: Image.Image, content: bytes | None, image_format: ImageFormat
+) -> np.ndarray:
+    pixels = eight_bit(picture, content, image_format.white_level)
     turn = _UPRIGHT.get(_orientation(picture))
-    return picture if turn is None else picture.transpose(turn)
+    return conform_picture(pixels if turn is None else pixels.transpose(turn), image_format)
 
 
 @contextmanager
@@ -110,8 +135,6 @@ def _naming_the_fault() -> Iterator[None]:
         raise
     except Image.DecompressionBombError:
         raise BareflowError(f"it has more than {MAX_PIXELS // 10**6} million pixels") from None
-    except UnidentifiedImageError:
-        raise BareflowError("it is not an image of a known kind, or is damaged") from None
     except Exception as error:  # Pillow's plug-ins raise many kinds for a damaged file.
         detail = " ".join(str(error).split())
         raise BareflowError(f"it is cut off or damaged ({detail})") from None
@@ -126,8 +149,18 @@ def read_header(path: Path) -> tuple[int, int, bool] | None:
             # Pillow gives a TIFF's size already upright.
             if picture.format != "TIFF" and _orientation(picture) in (5, 6, 7, 8):
                 width, height = height, width
-            return height, width, picture.mode in ("1", "L", "LA", "I;16", "I;16B")
+            return height, width, picture.mode in _GREY_MODES
     except Exception:
+        return None
+
+
+def read_brightest(path: str) -> int | None:
+    """The brightest value in an image of more than 8 bits; None for another or a bad file."""
+    _prepare_pillow()
+    try:
+        with Image.open(path, formats=_FORMATS) as picture:
+            return brightest_value(picture, file_bytes(path)) if own_white(picture) > 255 else None
+    except Exception:  # Decoding will say what is wrong with it.
         return None
 
 
@@ -145,6 +178,11 @@ def _prepare_pillow() -> None:
     import pi_heif
 
     pi_heif.register_heif_opener()
+    for byte_order in TiffImagePlugin.II, TiffImagePlugin.MM:
+        # Grey with a second sample that no tag explains. Pillow takes RGB's fourth for alpha too.
+        TiffImagePlugin.OPEN_INFO.setdefault((byte_order, 1, (1,), 1, (8, 8), ()), ("LA", "LA"))
+    # It logs a line about a TIFF of many bands, without the file's name. We give the reason.
+    logging.getLogger(TiffImagePlugin.__name__).setLevel(logging.CRITICAL)
     # Pillow warns above its limit and refuses, before decoding, above twice that.
     Image.MAX_IMAGE_PIXELS = MAX_PIXELS // 2
     warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)

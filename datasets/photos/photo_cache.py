@@ -22,14 +22,14 @@ import numpy as np
 from ...errors import BareflowError
 from ...files import partial_path, sync
 from ...preprocessing import ImageFormat
-from ..cache import cache_folder, writing
+from ..cache import cache_folder, open_entry, writing
 from ..hashing import digest
 from .decoding import decode, file_bytes
 from .threads import map_in_order
 
 logger = logging.getLogger(__name__)
 
-_VERSION = 1  # Raise it when the same file and format would give other pixels.
+_VERSION = 2  # Raise it when the same file and format would give other pixels.
 _TINY_FILE_BYTES = 3000
 
 Decoded = tuple[np.ndarray, int] | str  # pixels and the file's digest, or why there are none
@@ -51,7 +51,7 @@ def cached_photos(
     Failures are not stored, as their cause (a permission, a network drive) may pass.
     """
     key = repr((_VERSION, os.fsencode(source.resolve()), image_format))
-    path = cache_folder() / "photos" / hashlib.sha256(key.encode()).hexdigest()[:24]
+    path = cache_folder() / "photos" / f"{hashlib.sha256(key.encode()).hexdigest()[:24]}.pixels"
     stamps = list(map(_stamp, paths))
     wanted = list(wanted)
     with writing(path):
@@ -81,7 +81,7 @@ def _stamp(path: str) -> str:
 def _open(path: Path, image_format: ImageFormat) -> Store:
     """What is stored; nothing, if the file is missing or something else has damaged it."""
     try:
-        with path.open("rb") as file:
+        with open_entry(path) as file:
             file.seek(-8, os.SEEK_END)
             offset = file.seek(int.from_bytes(file.read()))
             stamps, digests = json.loads(zlib.decompress(file.read()[:-8]))

@@ -9,6 +9,7 @@ from ...errors import BareflowError
 from ...preprocessing import ImageFormat
 from ..examples import SPLITS, Examples, class_name, sorted_classes
 from ..hashing import digests
+from ..photos.transparency import check_alpha
 
 Pair = tuple[Any, Any]  # images and their labels
 
@@ -66,7 +67,9 @@ def _checked_images(given: Any, split: str) -> np.ndarray:
             f"The {split} images are {images.dtype}; they must be whole numbers from 0 to 255.\n"
             'For floats from 0 to 1, use (images * 255).round().astype("uint8").'
         )
-    return images.astype(np.uint8, copy=False).reshape(*images.shape[:3], -1)
+    images = images.astype(np.uint8, copy=False).reshape(*images.shape[:3], -1)
+    check_alpha(images, split)
+    return images
 
 
 def _label_names(given: Any, count: int, split: str, classes: Sequence[str] | None) -> list[str]:

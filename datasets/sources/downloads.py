@@ -7,9 +7,11 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ...errors import BareflowError
-from ..cache import cache_folder, writing
+from ..cache import cache_folder, hold_download, writing
 
 logger = logging.getLogger(__name__)
+
+_UNPACKED = "unpacked"
 
 
 @dataclass(frozen=True)
@@ -90,10 +92,13 @@ class _DownloadBar:
 def fetch(name: str) -> list[Path]:
     """The data set's files in the cache; for a zip, the folder that it was unpacked into."""
     folder = cache_folder() / "downloads" / name
+    files = list(DOWNLOADS[name].checksums)
     with writing(folder):
-        for leftover in folder.glob("tmp*"):  # pooch's file in progress, after a kill
+        for leftover in folder.glob("tmp" + "[a-z0-9_]" * 8):  # pooch's, after a kill
             leftover.unlink()
-        return [_fetch_file(name, file, folder) for file in DOWNLOADS[name].checksums]
+        unpacks = any(file.endswith(".zip") for file in files)
+        hold_download(folder, [*files, _UNPACKED] if unpacks else files)
+        return [_fetch_file(name, file, folder) for file in files]
 
 
 def _fetch_file(name: str, file: str, folder: Path) -> Path:
@@ -104,7 +109,7 @@ def _fetch_file(name: str, file: str, folder: Path) -> Path:
     pooch.get_logger().setLevel(logging.WARNING)
     if not (folder / file).exists():
         logger.info("Downloading %s%s", download.address, file)
-    unzip = pooch.Unzip(extract_dir="unpacked") if file.endswith(".zip") else None
+    unzip = pooch.Unzip(extract_dir=_UNPACKED) if file.endswith(".zip") else None
     try:
         with contextlib.closing(_DownloadBar()) as bar:
             pooch.retrieve(
@@ -125,4 +130,4 @@ def _fetch_file(name: str, file: str, folder: Path) -> Path:
             f"Cannot download {name}: {cause}. Name a copy with --data=PATH, or fetch\n"
             f"{', '.join(download.checksums)} from {download.address} into {folder}"
         ) from None
-    return folder / ("unpacked" if unzip else file)
+    return folder / (_UNPACKED if unzip else file)

@@ -217,7 +217,7 @@ def test_a_killed_download_leaves_nothing_behind(files, publish, cache):
     publish("cifar10", files / "cifar/cifar.tar.gz")
     folder = cache / "downloads/cifar10"
     folder.mkdir(parents=True)
-    (folder / "tmpa1b2c3").write_bytes(b"half a file")
+    (folder / "tmpa1b2c3d4").write_bytes(b"half a file")
     assert downloads.fetch("cifar10") == list(folder.iterdir())
 
 

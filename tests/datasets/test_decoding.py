@@ -156,7 +156,7 @@ def test_a_large_jpeg_is_decoded_smaller_but_with_detail_to_spare(
 
 def test_other_kinds_that_pillow_knows_are_refused(tmp_path):
     Image.fromarray(PICTURE).save(tmp_path / "a.jpg", "PCX")
-    with pytest.raises(BareflowError, match="known kind"):
+    with pytest.raises(BareflowError, match="in the PCX format, which is not supported"):
         read_image(tmp_path / "a.jpg", FORMAT)
 
 

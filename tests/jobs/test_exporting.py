@@ -137,7 +137,8 @@ def test_an_export_of_version_0_2_1_gives_its_shape_and_normalisation(tmp_path):
         "normalization": '{"mean": [3], "std": [7]}',
     }
     safetensors.numpy.save_file({}, tmp_path / "old", metadata)
-    expected = Preprocessing(datasets.ImageFormat(8, 9, 1), Normalization(3, 7))
+    as_then = datasets.ImageFormat(8, 9, 1, white_level=65535, adaptive_backdrop=False)
+    expected = Preprocessing(as_then, Normalization(3, 7))
     assert models.stored_preprocessing(tmp_path / "old") == expected
 
 
