@@ -72,6 +72,14 @@ def test_these_arrays_are_one_image(model, shape):
     np.testing.assert_array_equal(scores(model, noise(*shape)), scores(model, [noise(*shape)]))
 
 
+def test_a_measured_fourth_band_is_not_taken_for_transparency(model):
+    image = noise(20, 30, 4)
+    with pytest.warns(UserWarning, match="last band"):
+        np.testing.assert_array_equal(scores(model, image), scores(model, image[..., :3]))
+    image[..., 3] = 0
+    np.testing.assert_array_equal(scores(model, image), scores(model, np.full_like(image, 255)))
+
+
 @pytest.mark.parametrize("shape", [(3, 20, 30), (5, 20, 30, 3), (1, 20, 30, 1), (0, 20, 30, 3)])
 def test_these_arrays_are_a_batch(model, shape):
     assert len(model.predict(noise(*shape))) == shape[0]
