@@ -23,7 +23,7 @@ def predict_into(output):
 
 def test_a_terminal_gets_no_escape_codes():
     screen, device = pty.openpty()
-    with open(screen, "rb", buffering=0) as shown, open(device, "rb"):
+    with os.fdopen(screen, "rb", buffering=0) as shown, os.fdopen(device, "rb"):
         predict_into(os.ttyname(device))
         lines = shown.readline() + shown.readline()
     assert rb"\x1b[1m.png,1,\x1b[2Jcat" in lines and b"\x1b" not in lines
@@ -32,7 +32,7 @@ def test_a_terminal_gets_no_escape_codes():
 def test_a_named_pipe_is_written_to_with_exact_names(tmp_path):
     pipe = tmp_path / "pipe"
     os.mkfifo(pipe)
-    with open(os.open(pipe, os.O_RDONLY | os.O_NONBLOCK), "rb") as reader:
+    with os.fdopen(os.open(pipe, os.O_RDONLY | os.O_NONBLOCK), "rb") as reader:
         predict_into(pipe)
         assert pipe.is_fifo() and NAME.encode() in reader.read()
 
