@@ -14,9 +14,10 @@ from . import array_files
 from .arrays import array_examples, own_format
 from .digits import draw_digits
 from .downloads import fetch
+from .folder_tables import folder_album
 from .label_table import table_album
-from .layouts import Album, folder_album
-from .listing import is_litter
+from .layouts import Album
+from .listing import TABLE_SUFFIXES, is_litter
 from .reading import TABLE_OPTIONS, Reading
 
 logger = logging.getLogger(__name__)
@@ -37,7 +38,7 @@ _FASHION_CLASSES = (
 )
 _FILE_KINDS = {
     ".npz": "npz",
-    **dict.fromkeys((".csv", ".tsv", ".txt"), "table"),
+    **dict.fromkeys(TABLE_SUFFIXES, "table"),
     **dict.fromkeys((".tar.gz", ".tgz", ".tar"), "cifar"),
 }
 
@@ -90,7 +91,9 @@ class Source:
             return array_examples(array_files.read_npz(self.path))
         if self.kind == "cifar":
             return array_examples(array_files.read_cifar(self.path), array_files.CIFAR_CLASSES)
-        return table_album(self.path) if self.kind == "table" else folder_album(self.path)
+        if self.kind == "table":
+            return table_album(self.path, self.reading)
+        return folder_album(self.path, self.reading)
 
 
 def _known_contents(name: str) -> Examples | Album:
