@@ -143,6 +143,11 @@ def _file_column(
     """Headings decide between columns that name files, and then the number of names."""
     row_numbers = table.headed(_ROW_NUMBER_HEADING, columns)
     row_numbers = [c for c in row_numbers if all(map(is_number, table.values(c)))]
+    if table.headings and columns == row_numbers:
+        # Row numbers fit the files by chance if it is another column that claims to name them.
+        claims = [c for c, name in table.headings.items() if _heads_files(name) or name == "id"]
+        if claims:
+            raise _unclear_files(table, columns + claims)
     columns = [c for c in columns if c not in row_numbers] or columns
     columns = [c for c in columns if not table.is_headed_as_labels(c)] or columns
     columns = [
@@ -164,12 +169,16 @@ def _file_column(
         meant = files.matches(cells.get(columns[0], ""))[:1]
         others = (files.matches(cells.get(column, "")) for column in columns[1:])
         if meant and any(found and meant[0] not in found for found in others):
-            names = some([table.heading(column) for column in sorted(columns)])
-            raise BareflowError(
-                f"Cannot tell which column of {table.path} names the images (of {names}).\n"
-                "Head it 'image', or give --file_column."
-            )
+            raise _unclear_files(table, columns)
     return columns[0]
+
+
+def _unclear_files(table: Table, columns: list[int]) -> BareflowError:
+    names = some([table.heading(column) for column in sorted(columns)])
+    return BareflowError(
+        f"Cannot tell which column of {table.path} names the images (of {names}).\n"
+        "Name it with --file_column."
+    )
 
 
 def find_split_column(table: Table, reading: Reading) -> int | None:
@@ -182,8 +191,6 @@ def find_split_column(table: Table, reading: Reading) -> int | None:
     if reading.label_column is not None:
         labels = table.column_called("label_column", reading.label_column)
         columns = [column for column in columns if column != labels]
-    elif len(columns) == 1 and not table.headed(_SPLIT_HEADING, columns):
-        return None
     if headed := table.headed(_SPLIT_HEADING, columns):
         return headed[0]
     found = [c for c in columns if not table.is_headed_as_labels(c) and _holds_splits(table, c)]
@@ -212,6 +219,8 @@ def find_label_columns(table: Table, split_column: int | None, reading: Reading)
     for pattern in _LABEL_HEADINGS:
         if headed := table.headed(pattern, columns):
             return _only(table, headed)
+    if empty := table.headed(_LABEL_HEADINGS[0], table.headings.keys() - {table.file_column}):
+        raise NoLabelsError(f"{table.path}: the column {table.heading(empty[0])!r} is empty.")
     if table.headings:
         aside = table.headed(_BOOKKEEPING_HEADING, columns)
         aside += table.headed(_ROW_NUMBER_HEADING, columns)

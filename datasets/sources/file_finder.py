@@ -59,7 +59,8 @@ class FileFinder:
         inside = name.removeprefix(f"{name_as_text(self._folder.name).casefold()}/")
         if name not in self._by_ending and inside != name and self.exact(cell[-len(inside) :]):
             return self.matches(cell[-len(inside) :])
-        return self._by_ending.get(name, [])
+        # pandas writes the id 7 as 7.0 once its column has had a gap.
+        return self._by_ending.get(name) or self._by_ending.get(name.removesuffix(".0"), [])
 
     def looks_like_one(self, cell: str) -> bool:
         return has_image_suffix(cell) or bool(self.matches(cell))

@@ -147,7 +147,9 @@ class Layout:
         for child in folder.folders:
             if child.name in repeated:
                 continue
-            if side_named(child.name) in (VALIDATION, TEST) and self._subfolders is None:
+            own = side_named(child.name)
+            could_be_split = own in (VALIDATION, TEST) or (own == TRAIN and inner_classes(child))
+            if could_be_split and self._subfolders is None:
                 path = self.album.root / child.path
                 self.album.notices.append(f"Taking {path} for a class, not a split.")
             self._add_class(child, child.name, side)

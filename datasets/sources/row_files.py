@@ -4,7 +4,7 @@ from collections import Counter
 from functools import cache
 
 from ...errors import BareflowError
-from ..examples import TRAIN, some
+from ..examples import TEST, TRAIN, some
 from .columns import Table
 from .file_finder import FileFinder
 from .naming import names_pictures, side_of_folder
@@ -54,7 +54,7 @@ def row_files(table: Table, files: FileFinder, sides: list[int | None]) -> list[
     avoided = rejected - chosen
     for (line, cells), side, file in zip(table.rows, sides, result, strict=True):
         cell = cells[table.file_column]
-        is_astray = is_at_home and folder_side(_folder(file)) not in (TRAIN, None)
+        is_astray = is_at_home and folder_side(_folder(file)) == TEST
         if (is_astray or (_folder(file), side) in avoided) and _is_bare(cell, file):
             raise _lost(table, line, cell, f" beside the others ({file} is another image)")
     return result

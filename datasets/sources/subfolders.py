@@ -68,7 +68,7 @@ def _are_splits(
         return False
     if several:
         return nested <= sides.keys() or any(_overlap(contents[0], c) for c in contents[1:])
-    if not alike or (len(alike) > 1 and not named):
+    if not alike or (len(alike) > 1 and set(named.values()) <= {TRAIN}):
         return False
     if len(alike) == 1 and named and TRAIN not in named.values():
         return True  # images/cat beside test/cat

@@ -108,7 +108,9 @@ def test_any_layout_of_folders_gives_the_same_set(tmp_path, seed):
 def test_any_form_of_one_table_gives_the_same_set(tmp_path, seed):
     rng = random.Random(seed)
     examples, names = labelled_set(rng, rng.choice(CLASSES)), split_names(rng)
-    cell = rng.choice(["{}", "{}.png", "images/{}.png", r"C:\me\images\{}.png", "./images/{}.png"])
+    cell = rng.choice(
+        ["{}", "{}.0", "{}.png", "images/{}.png", r"C:\me\images\{}.png", "./images/{}.png"]
+    )
     columns = {
         rng.choice(["id", "image", "File Name"]): [cell.format(n) for n, _, _ in examples],
         rng.choice(["label", "Class", "choice"]): [label for _, label, _ in examples],
@@ -232,6 +234,14 @@ FOLDERS = {
         {"cat/1.jpg": "train cat", "cat/2.jpg": "train cat", "dog/3.jpg": "train dog"},
         {"notes.csv": "file,breed\n1.jpg,manx\n2.jpg,rex\n3.jpg,pug", "broken.jsonl": "{"},
     ),
+    "vehicles": (
+        {
+            f"{c}/{at}/1.jpg": f"train {c}"
+            for c in ("bus", "car", "train")
+            for at in ("day", "night")
+        },
+        {},
+    ),
     "years": (
         {f"{c}/{year}/1.jpg": f"train {c}" for c in ("car", "train") for year in (2019, 2020)},
         {},
@@ -339,7 +349,7 @@ def table(tmp_path):
         (("0.5", "1.1", "1.10"), {"0.5", "1.1", "1.10"}),
         (("None", "mild"), {"None", "mild"}),
         (("NA", "EU"), {"NA", "EU"}),
-        (("train", "test"), {"train", "test"}),
+        (("train", "bus"), {"train", "bus"}),
     ],
 )
 def test_class_names(table, cells, classes):
@@ -355,11 +365,14 @@ def test_class_names(table, cells, classes):
         (lines("file,label", lambda n: f"{n}.png,{n * n}"), "measurements"),
         (lines("file,text", lambda n: f"{n}.png,photo {n}"), "captions"),
         (lines("a,b,label", lambda n: f"{n},{23 - n},{pet(n)}"), "--file_column"),
+        (lines(",id,label", lambda n: f"{n},x{n},{pet(n)}"), "--file_column"),
+        ("file,use\n0.png,train\n1.png,test", "no column of labels"),
+        ("file,label,camera\n0.png,,a\n1.png,,b", "'label' is empty"),
         ("file,a,b\n0.png,1,0\n1.png,1,1", "line 3: 'a', 'b' are all marked"),
         ('file,label\n0.png,"[""a"", ""b""]"', "several labels"),
         ("file,label,use\n0.png,a,train\n1.png,b,test\n2.png,b,spare", "line 4: the split 'spare'"),
     ],
-    ids=range(10),
+    ids=range(13),
 )
 def test_refusals(table, text, message):
     with pytest.raises(BareflowError, match=message):
