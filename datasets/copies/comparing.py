@@ -25,7 +25,7 @@ def same_sketches(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     one, other = (thumbnails(each).astype(np.int32) * _STEPS for each in (first, second))
     largest, typical, slight = _difference(one + other, one - other, _detail(one + other))
     # A cell of a larger image averages more pixels, and so less noise is left in it.
-    sides = np.minimum(shorter_sides(first), shorter_sides(second)).clip(min=28)
+    sides = np.minimum(shorter_sides(first), shorter_sides(second)).clip(min=34)
     # Resaving leaves errors all over. One place that stands out is a difference of content.
     limits = np.minimum(3 + 600 / sides, 2 + 6 * typical)
     same = slight & (largest <= limits) & (typical <= 5.5) & (tint_gaps(first, second) <= 10)
