@@ -16,7 +16,7 @@ class Settings(Options):
     batch_size: int = option(128, "Examples in a step, over all replicas.", lowest=1)
     accumulate: int = option(1, "Take each batch in this many parts, to save memory.", lowest=1)
     seed: int = option(
-        0, "Decides splits, first weights, order and noise.", lowest=0, highest=LARGEST_SEED
+        0, "Decides first weights, order and noise; not the split.", lowest=0, highest=LARGEST_SEED
     )
     normalization: Normalization = option(Normalization(), "Of the pixels.", flag=False)
     l2: float = option(0.0, "Add this times the sum of squared kernels to the loss.", lowest=0)

@@ -16,9 +16,10 @@ from processes import bareflow, keras_job, timed
 
 from bareflow import jobs
 from bareflow.engine.store.run_folder import RunFolder
-from bareflow.jobs.assembly import create_trainer, load_data
+from bareflow.jobs.assembly import create_trainer
 from bareflow.jobs.networks import create_network
 from bareflow.jobs.settling import settle
+from bareflow.jobs.trained_on import load_data
 
 DATA = flags.DEFINE_string("data", None, "The folder of data sets.", required=True)
 ONLY = flags.DEFINE_list("only", None, "Any of inference, one_photo, epoch_overhead, workers.")

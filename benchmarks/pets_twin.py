@@ -8,8 +8,8 @@ import keras_twins
 from absl import app, flags
 
 from bareflow import datasets, jobs
-from bareflow.jobs.assembly import load_data
 from bareflow.jobs.planning import new_spec
+from bareflow.jobs.trained_on import load_data
 
 DATA = flags.DEFINE_string("data", None, "The pet photos.", required=True)
 SIDE = flags.DEFINE_integer("image_size", 64, "The side in pixels.")

@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 
 FLAGS = flags.FLAGS
 UNASKED_IMPORT = "keras.src.optimizers"
-"""TensorFlow loads it if it can. `tf.keras` works without that."""
+"""TensorFlow loads it if it can. It is still there for a model file that asks."""
 
 
 def launch(

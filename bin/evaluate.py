@@ -8,12 +8,16 @@ import json
 from absl import flags
 
 from bareflow.bin import common, flag_definitions
+from bareflow.datasets import Reading
+from bareflow.options import options_of
 from bareflow.reports import console
 
 FLAGS = flags.FLAGS
 
 flags.DEFINE_string("run_dir", None, "The run's folder.", required=True)
-flags.DEFINE_string("data", None, "Other labelled images: their test split, or all if unsplit.")
+flags.DEFINE_string(
+    "data", None, "Other labelled images: their test split, or all that did not train."
+)
 flags.DEFINE_enum(
     "split", None, ["train", "validation", "test", "all"], "By default test, or else validation."
 )
@@ -22,6 +26,9 @@ flag_definitions.define_checkpoint()
 flag_definitions.define_mirroring()
 flag_definitions.define_options("precision", "reference")
 
+READING = tuple(options_of(Reading))
+flag_definitions.define_options(*READING)
+
 LARGEST_PRINTED_MATRIX = 40
 
 
@@ -29,12 +36,13 @@ def main(paths: list[str]) -> None:
     from bareflow.jobs.reporting import plain_scores
 
     model = common.load_run()
-    score = model.evaluate(FLAGS.data, FLAGS.split, FLAGS.flip)
+    score = model.evaluate(FLAGS.data, FLAGS.split, FLAGS.flip, **flag_definitions.given(*READING))
     measures = ("precision", "recall", "f1", "support")
     columns = zip(*(getattr(score, measure).tolist() for measure in measures), strict=True)
     per_class = dict(zip(score.classes, columns, strict=True))
     if FLAGS.json:
-        overall = ("split", "accuracy", "balanced_accuracy", "loss", "count", "classes")
+        overall = ["split", "accuracy", "interval", "balanced_accuracy", "loss", "count"]
+        overall += ["left_out", "chose_epoch", "classes"]
         result = {name: getattr(score, name) for name in overall}
         result["per_class"] = {
             name: dict(zip(measures, row, strict=True)) for name, row in per_class.items()

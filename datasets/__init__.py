@@ -8,9 +8,11 @@ from ..preprocessing import ImageFormat
 from .augmentation import Augmentation
 from .cache import cache_folder
 from .dataset import Dataset, Skipped, Split
-from .loading import from_arrays, load, load_for_scoring
+from .loading import from_arrays, load
 from .photos.conforming import conform
 from .photos.decoding import read_image, read_images
+from .scoring import load_for_scoring
+from .seen import Seen
 from .sources.listing import find_images
 from .sources.reading import Reading
 from .sources.source import KNOWN_NAMES, Source
@@ -22,6 +24,7 @@ __all__ = [
     "Dataset",
     "ImageFormat",
     "Reading",
+    "Seen",
     "Skipped",
     "Source",
     "Split",

@@ -21,9 +21,8 @@ class Augmentation(Options):
     )
     flip: str = option(
         "none",
-        "alternating mirrors each example in every second epoch.",
+        "Mirror training images left to right; alternating does so in every second epoch.",
         choices=("none", "random", "alternating"),
-        flag=False,
     )
     small_epochs: int = option(
         0, "Begin with this many epochs on shrunken images, which cost less.", lowest=0

@@ -1,14 +1,15 @@
 """What loading gives: class names and splits of inputs and labels."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import Any
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ..preprocessing import ImageFormat
 from .augmentation import UNCHANGED, Augmentation, augment
 from .photos.conforming import conform
+from .seen import Seen
 
 
 class Rows:
@@ -31,6 +32,9 @@ class Rows:
             images = np.array([conform(image, self._format) for image in images], np.uint8)
         return images.reshape(*np.shape(rows), *self.shape[1:])
 
+    def only(self, chosen: np.ndarray) -> "Rows":
+        return Rows(self._images, self._rows[chosen], self._format)
+
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
         return np.asarray(self[:], dtype)
 
@@ -41,9 +45,26 @@ class Split:
     inputs: np.ndarray | Rows = field(repr=False)  # uint8 [N, H, W, C], or features [N, D]
     labels: np.ndarray = field(repr=False)  # int32 [N]
     paths: Sequence[str] | None = field(default=None, repr=False)
+    digests: np.ndarray | None = field(default=None, repr=False)  # equal for identical files
+    families: np.ndarray | None = field(default=None, repr=False)  # equal for related examples
+    leaking: np.ndarray | None = field(default=None, repr=False)  # related to one that trained
 
     def __len__(self) -> int:
         return len(self.labels)
+
+    def without_leaks(self) -> "Split":
+        if self.leaking is None or not self.leaking.any():
+            return self
+        kept = np.flatnonzero(~self.leaking)
+        return replace(
+            self,
+            inputs=self.inputs.only(kept) if isinstance(self.inputs, Rows) else self.inputs[kept],
+            labels=self.labels[kept],
+            paths=self.paths and tuple(self.paths[index] for index in kept.tolist()),
+            digests=None if self.digests is None else self.digests[kept],
+            families=None if self.families is None else self.families[kept],
+            leaking=None,
+        )
 
 
 @dataclass(frozen=True)
@@ -52,6 +73,15 @@ class Skipped:
 
     path: str
     reason: str
+
+
+class Duplicate(NamedTuple):
+    """One of several copies of a picture."""
+
+    group: int
+    path: str
+    label: str
+    use: str  # its split, or why it is in none
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,8 +97,13 @@ class Dataset:
     augmentation: Augmentation | None = None
     inventory: Mapping[str, str] = field(default_factory=dict, repr=False)
     """By each photo's path in its source: its digest, the source's split and its class."""
-    own_splits: tuple[str, ...] = ()
-    """Those that the source came with."""
+    origins: Mapping[str, str] = field(default_factory=dict)
+    """For each split that the source came with, where it was found."""
+    duplicates: tuple[Duplicate, ...] = field(default=(), repr=False)
+    seen: Seen | None = field(default=None, repr=False)
+    """What weights will have seen, once they have trained on this."""
+    as_format_1: Callable[[ImageFormat], "Dataset"] | None = field(default=None, repr=False)
+    """The same source, read and split as it was for a run of that format with these images."""
 
     def training_inputs(
         self, indices: Sequence[int] | np.ndarray, *, seed: int, epoch: int

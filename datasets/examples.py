@@ -1,5 +1,6 @@
 """The table that every source is read into, before it is split."""
 
+import math
 import os
 import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
@@ -8,10 +9,11 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from ..errors import BareflowError
-from .dataset import Skipped
+from ..preprocessing import ImageFormat
+from .dataset import Rows, Skipped, Split
 
 SPLITS = ("train", "validation", "test")
-TRAIN, VALIDATION, TEST = range(3)
+TRAIN, VALIDATION, TEST = 0, 1, 2
 UNUSED = -1
 
 
@@ -25,10 +27,34 @@ class Examples:
     labels: np.ndarray
     sides: np.ndarray
     digests: np.ndarray  # equal for identical files or images
-    paths: Sequence[str] | None = None  # for photos, whose images are already in the format
+    # For photos, whose images are already in the format: from the data's folder, and from ours.
+    files: Sequence[str] | None = None
+    paths: Sequence[str] | None = None
+    origins: Mapping[int, str] = field(default_factory=dict)
     skipped: tuple[Skipped, ...] = ()
     inventory: Mapping[str, str] = field(default_factory=dict)
     unread: int = 0  # training photos that a limit made it needless to decode
+
+    def name_of(self, index: int) -> str:
+        if self.paths is not None:
+            return self.paths[index]
+        # Arrays lie side by side, in the order of their splits.
+        side = self.sides[index]
+        return f"{SPLITS[side]} image {index - np.searchsorted(self.sides, side)}"
+
+    def split(
+        self, name: str, chosen: np.ndarray, labels: np.ndarray, image_format: ImageFormat
+    ) -> Split:
+        images, rows = self.images, self.rows[chosen]
+        if self.paths is not None:
+            paths = tuple(self.paths[index] for index in chosen.tolist())
+            return Split(name, Rows(images, rows), labels, paths)
+        if images.shape[1:] == image_format.shape and image_format.crop_fraction is None:
+            return Split(name, Rows(images, rows), labels)
+        inputs = Rows(images, rows, image_format)
+        # Enlarged images are made batch by batch: MNIST at 224×224×3 would take 10 GB.
+        enlarged = math.prod(image_format.shape) > math.prod(images.shape[1:])
+        return Split(name, inputs if enlarged else inputs[:], labels)
 
 
 def class_name(text: object) -> str:

@@ -1,25 +1,34 @@
-"""From a source to a Dataset, or to one Split for scoring."""
+"""From a source to a Dataset."""
 
 import hashlib
 import json
 import logging
-import math
 from collections.abc import Collection, Sequence
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
 from ..errors import BareflowError
 from ..preprocessing import ImageFormat
 from .augmentation import Augmentation
-from .dataset import Dataset, Rows, Skipped, Split
+from .dataset import Dataset, Skipped, Split
 from .examples import SPLITS, TEST, TRAIN, UNUSED, VALIDATION, Examples, class_name, labels_by_name
+from .grouping import group_names
+from .kinship import find_kinship
 from .photos.albums import album_examples, shortlist
+from .photos.formats import with_range
+from .seen import Seen
+from .separating import TWO_LABELS, list_duplicates, separate
 from .sources.arrays import Pair, array_examples, own_format
 from .sources.layouts import Album
+from .sources.reading import Reading
 from .sources.source import Location, Source
-from .splitting import SplitRule, assign_sides
+from .splitting import SplitRule
 
 logger = logging.getLogger(__name__)
+
+USUAL_RULE = SplitRule(validation=None)
 
 
 def load(
@@ -29,19 +38,41 @@ def load(
     rule: SplitRule | None = None,
     augmentation: Augmentation | None = None,
     seed: int = 0,
+    group_by: str | int | None = None,
+    seen: Seen | None = None,
+    **reading: Any,
 ) -> Dataset:
-    """Load a known name or a path. `rule` and `seed` make the splits that the source lacks."""
-    source = source if isinstance(source, Source) else Source(source)
-    found = source.contents
+    """Load a known name or a path. `rule` and `seed` make the splits that the source lacks.
+
+    No group of `group_by` is on two sides, and nothing that starting weights have `seen` is held
+    out. The other keywords are the fields of `Reading`.
+    """
+    opened = source if isinstance(source, Source) else Source(source, Reading(**reading))
+    found, rule, chosen_format, names = opened.contents, rule or USUAL_RULE, image_format, None
     if isinstance(found, Album):
+        album = found
         # Checked before decoding as well, which can take minutes.
-        labels = {label for _, label, side in found.photos if side == TRAIN}
-        _require_classes(labels, source.location)
-        image_format = image_format or source.image_format
-        found = album_examples(found, source.path, shortlist(found, rule, seed), image_format)
+        _require_classes({p.label for p in album.photos if p.side == TRAIN}, opened.location)
+        if group_by:
+            files = [photo.file for photo in album.photos]
+            names = dict(zip(files, group_names(files, album.cells, str(group_by)), strict=True))
+        chosen_format = with_range(album, image_format or opened.image_format)
+        found = album_examples(album, opened.path, shortlist(album, rule, seed), chosen_format)
+    elif group_by:
+        raise BareflowError(f"--group_by needs files or a table, and {opened.location} has arrays.")
     classes = _training_classes(found)
-    _require_classes(classes, source.location)
-    return _dataset(source.name, found, classes, image_format, rule, augmentation, seed)
+    _require_classes(classes, opened.location)
+    groups = None if names is None else [names[file] for file in found.files or ()]
+    data = _dataset(opened.name, found, classes, chosen_format, rule, seed, groups, seen)
+
+    def as_format_1(stored: ImageFormat) -> Dataset:
+        old_format = _with_old_pixels(image_format or stored, stored)
+        old_rule = replace(rule, finds_copies=False)
+        return load(
+            opened, image_format=old_format, rule=old_rule, augmentation=augmentation, seed=seed
+        )
+
+    return replace(data, augmentation=augmentation, as_format_1=as_format_1)
 
 
 def from_arrays(
@@ -58,38 +89,23 @@ def from_arrays(
     """Each pair is uint8 images [N, H, W] or [N, H, W, C], and N whole numbers or class names."""
     pairs = {TRAIN: train, VALIDATION: validation, TEST: test}
     given = {side: pair for side, pair in pairs.items() if pair is not None}
-    examples = array_examples(given, classes)
+    examples, rule = array_examples(given, classes), rule or USUAL_RULE
     names = _training_classes(examples) if classes is None else tuple(map(class_name, classes))
     _require_classes(names, "The data")
-    return _dataset(name, examples, names, None, rule, augmentation, seed)
+
+    def as_format_1(stored: ImageFormat) -> Dataset:
+        old_format = _with_old_pixels(own_format(examples.images.shape), stored)
+        old = _dataset(name, examples, names, old_format, replace(rule, finds_copies=False), seed)
+        return replace(old, augmentation=augmentation)
+
+    data = _dataset(name, examples, names, None, rule, seed)
+    return replace(data, augmentation=augmentation, as_format_1=as_format_1)
 
 
-def load_for_scoring(
-    location: Location,
-    *,
-    image_format: ImageFormat,
-    classes: Sequence[str],
-    split: str | None = None,
-) -> tuple[Split, tuple[Skipped, ...]]:
-    """One of the source's own splits, or "all", with labels matched by name to `classes`.
-
-    By default its test split, or else its validation split, or else all of it.
-    """
-    source = Source(location)
-    found = source.contents
-    sides = np.array([p.side for p in found.photos]) if isinstance(found, Album) else found.sides
-    own = [SPLITS[side] for side in np.unique(sides)]
-    name = split or ("all" if own == ["train"] else own[-1])
-    if name not in (*own, "all"):
-        choices = ", ".join([*own, "all"])
-        raise BareflowError(f"{source.location} has no {name} split. Choose from: {choices}.")
-    wanted = np.arange(len(sides)) if name == "all" else np.flatnonzero(sides == SPLITS.index(name))
-    if isinstance(found, Album):
-        found = album_examples(found, source.path, wanted.tolist(), image_format)
-        wanted = np.arange(len(found.rows))
-    remedy = "A model scores only the classes it was trained on: rename or remove the others."
-    labels = labels_by_name(found, wanted, classes, remedy)
-    return _split(name, found, wanted, labels, image_format), found.skipped
+def _with_old_pixels(given: ImageFormat, stored: ImageFormat) -> ImageFormat:
+    return replace(
+        given, white_level=stored.white_level, adaptive_backdrop=stored.adaptive_backdrop
+    )
 
 
 def _training_classes(examples: Examples) -> tuple[str, ...]:
@@ -114,58 +130,70 @@ def _dataset(
     examples: Examples,
     classes: tuple[str, ...],
     image_format: ImageFormat | None,
-    rule: SplitRule | None,
-    augmentation: Augmentation | None,
+    rule: SplitRule,
     seed: int,
+    groups: Sequence[str] | None = None,
+    seen: Seen | None = None,
 ) -> Dataset:
     image_format = image_format or own_format(examples.images.shape)
-    rule = rule or SplitRule(validation=None)
     remedy = "Every class needs training images: add some, or rename or remove the class."
     labels = labels_by_name(examples, np.arange(len(examples.rows)), classes, remedy)
-    from_files = examples.paths is not None
-    sides = assign_sides(
-        examples.sides, labels, examples.digests, rule, seed, ordered=not from_files
-    )
+    kin = find_kinship(examples, labels, groups)
+    separation = separate(examples, labels, kin, rule, seed, seen)
+    sides = separation.sides
+    if (
+        groups
+        and rule.validation != 0
+        and VALIDATION not in {*sides.tolist(), *examples.sides.tolist()}
+    ):
+        raise BareflowError(
+            f"--group_by makes {len(set(groups)):,} groups, and none can be held out with every "
+            "class left to train on.\nGive a finer one, or --validation=0."
+        )
     if rule.limit or rule.balanced:
         used, total = np.sum(sides != UNUSED), len(sides) + examples.unread
         logger.info("Using %s of the %s images in %s.", f"{used:,}", f"{total:,}", name)
 
-    # A digest covers a file's bytes, or an array's pixels but not their shape.
-    shape = None if from_files else examples.images.shape[1:]
-    fingerprint = hashlib.sha256(json.dumps([classes, shape]).encode())
     splits: dict[int, Split] = {}
-    for side, split_name in enumerate(SPLITS):
+    for side in np.unique(sides[sides != UNUSED]).tolist():
         chosen = np.flatnonzero(sides == side)
-        fingerprint.update(len(chosen).to_bytes(8))
-        fingerprint.update(examples.digests[chosen].astype("<u8").tobytes())
-        fingerprint.update(labels[chosen].astype("<i4").tobytes())
-        if len(chosen):
-            splits[side] = _split(split_name, examples, chosen, labels[chosen], image_format)
+        split = examples.split(SPLITS[side], chosen, labels[chosen], image_format)
+        splits[side] = replace(
+            split, families=kin.families[chosen], leaking=separation.leaking[chosen]
+        )
+    trains, contradicted = sides == TRAIN, np.flatnonzero(separation.contradicted).tolist()
+    held = examples.digests[(sides == VALIDATION) & ~separation.leaking]
     return Dataset(
         name=name,
         classes=classes,
         train=splits[TRAIN],
         validation=splits.get(VALIDATION),
         test=splits.get(TEST),
-        fingerprint=fingerprint.hexdigest()[:32],
-        skipped=examples.skipped,
+        fingerprint=_fingerprint(examples, classes, labels, sides),
+        skipped=(
+            *examples.skipped,
+            *(Skipped(examples.name_of(i), TWO_LABELS) for i in contradicted),
+        ),
         image_format=image_format,
-        augmentation=augmentation,
         inventory=examples.inventory,
-        own_splits=tuple(SPLITS[side] for side in np.unique(examples.sides)),
+        origins={
+            SPLITS[side]: examples.origins.get(side, "the data's own")
+            for side in np.unique(examples.sides).tolist()
+        },
+        duplicates=list_duplicates(examples, kin, separation),
+        seen=Seen(examples.digests[trains], kin.sketches[trains], held, seen and seen.flattened()),
     )
 
 
-def _split(
-    name: str, examples: Examples, chosen: np.ndarray, labels: np.ndarray, image_format: ImageFormat
-) -> Split:
-    images, rows = examples.images, examples.rows[chosen]
-    if examples.paths is not None:
-        paths = tuple(examples.paths[index] for index in chosen.tolist())
-        return Split(name, Rows(images, rows), labels, paths)
-    if images.shape[1:] == image_format.shape and image_format.crop_fraction is None:
-        return Split(name, Rows(images, rows), labels)
-    inputs = Rows(images, rows, image_format)
-    # Enlarged images are made batch by batch: MNIST at 224×224×3 would take 10 GB.
-    enlarged = math.prod(image_format.shape) > math.prod(images.shape[1:])
-    return Split(name, inputs if enlarged else inputs[:], labels)
+def _fingerprint(
+    examples: Examples, classes: Sequence[str], labels: np.ndarray, sides: np.ndarray
+) -> str:
+    # A digest covers a file's bytes, or an array's pixels but not their shape.
+    shape = examples.images.shape[1:] if examples.files is None else None
+    fingerprint = hashlib.sha256(json.dumps([classes, shape]).encode())
+    for side in range(len(SPLITS)):
+        chosen = np.flatnonzero(sides == side)
+        fingerprint.update(len(chosen).to_bytes(8))
+        fingerprint.update(examples.digests[chosen].astype("<u8").tobytes())
+        fingerprint.update(labels[chosen].astype("<i4").tobytes())
+    return fingerprint.hexdigest()[:32]

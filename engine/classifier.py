@@ -106,4 +106,12 @@ class Classifier:
             results[:, rows] = scores.argmax(axis=1), np.exp(scores.max(axis=1)), losses
             after_batch(len(scores))
         predicted, confidence, losses = team.sum_over_processes(results)
-        return Score(split.name, self.classes, labels, predicted.astype(int), confidence, losses)
+        return Score(
+            split.name,
+            self.classes,
+            labels,
+            predicted.astype(int),
+            confidence,
+            losses,
+            split.families,
+        )

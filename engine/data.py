@@ -2,9 +2,11 @@
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any, Protocol, TypeVar
+from typing import Any, Protocol, Self, TypeVar
 
 import numpy as np
+
+from ..preprocessing import ImageFormat
 
 Job = TypeVar("Job")
 Result = TypeVar("Result")
@@ -19,6 +21,12 @@ class Split(Protocol):
 
     @property
     def labels(self) -> np.ndarray: ...
+    @property
+    def families(self) -> np.ndarray | None:
+        """Equal for examples that are copies of one picture, or in one group."""
+
+    def without_leaks(self) -> Self:
+        """Less any that is a copy of a training example."""
 
 
 class Data(Protocol):
@@ -40,6 +48,12 @@ class Data(Protocol):
     def inventory(self) -> Mapping[str, str]:
         """For each file, its digest and then its split and class."""
 
+    @property
+    def seen(self) -> Any:
+        """Its `arrays()` tell later commands what has trained."""
+
+    @property
+    def as_format_1(self) -> Callable[[ImageFormat], "Data"] | None: ...
     def training_inputs(self, indices: np.ndarray, *, seed: int, epoch: int) -> np.ndarray: ...
 
 

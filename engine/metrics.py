@@ -1,9 +1,12 @@
 """Scores of a split, all derived from what was predicted for each example."""
 
+import math
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+
+Z_95 = 1.959964
 
 
 @dataclass(frozen=True)
@@ -15,6 +18,12 @@ class Score:
     confidence: np.ndarray
     """The probability given to the predicted class."""
     losses: np.ndarray
+    families: np.ndarray | None = None
+    """Equal for related examples, which tend to be right or wrong together."""
+    chose_epoch: bool = False
+    """Whether these images chose the checkpoint, which makes the score a little too good."""
+    left_out: int = 0
+    """How many more there were, which the weights had trained on."""
 
     @property
     def count(self) -> int:
@@ -28,6 +37,17 @@ class Score:
     @property
     def accuracy(self) -> float:
         return float((self.predicted == self.labels).mean())
+
+    @property
+    def interval(self) -> tuple[float, float]:
+        """Wilson's 95% interval for the accuracy. A family counts about as one example does."""
+        families = np.arange(self.count) if self.families is None else self.families
+        sizes = np.unique(families, return_counts=True)[1]
+        n, p = sizes.sum() ** 2 / (sizes**2).sum(), self.accuracy  # Kish's effective size
+        centre = p + Z_95**2 / (2 * n)
+        reach = Z_95 * math.sqrt(p * (1 - p) / n + Z_95**2 / (4 * n**2))
+        low, high = np.array([centre - reach, centre + reach]) / (1 + Z_95**2 / n)
+        return float(np.clip(low, 0, p)), float(np.clip(high, p, 1))
 
     @property
     def balanced_accuracy(self) -> float:

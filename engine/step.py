@@ -19,8 +19,15 @@ from .parallel.team import ALONE, Team
 
 class TrainStep:
     def __init__(
-        self, classifier: Classifier, optimizer: Optimizer, settings: Settings, team: Team = ALONE
+        self,
+        classifier: Classifier,
+        optimizer: Optimizer,
+        settings: Settings,
+        team: Team = ALONE,
+        logs_objective: bool = False,
     ) -> None:
+        """`logs_objective` reports the smoothed and weighted loss, as runs of format 1 do."""
+        self.logs_objective = logs_objective
         self.classifier, self.optimizer = classifier, optimizer
         self.settings, self.team = settings, team
         trained = L.trainable_variables(classifier.net)
@@ -36,7 +43,7 @@ class TrainStep:
         """One for each image size and batch size. An epoch's last batch may be smaller."""
 
     def __call__(self, parts: Sequence[Part], rate: float, step: int) -> np.ndarray:
-        """Train on a batch, given in one part or more. Returns [loss, right answers, L2]."""
+        """Train on a batch, given in one part or more. Returns [mean loss, right answers, L2]."""
         clock, totals = np.array([rate, step + 1], np.float32), np.zeros(3)
         for number, (slices, sizes) in enumerate(parts, 1):
             last = number == len(parts)
@@ -44,6 +51,8 @@ class TrainStep:
             if kind not in self.traces:
                 self.traces[kind] = self._trace(slices, clock, last)
             totals += self.traces[kind](*chain(*slices), clock)[0].numpy()
+        if not self.logs_objective:
+            totals[0] /= sum(sum(part.sizes) for part in parts)
         return totals
 
     def _trace(self, slices: Sequence[Slice], clock: np.ndarray, last: bool) -> Callable:
@@ -82,9 +91,11 @@ class TrainStep:
             losses = cross_entropy(logits, piece.labels, self.settings.label_smoothing)
             loss = tf.reduce_sum(losses * piece.weights)
         gradients = tape.gradient(loss, self.trained, unconnected_gradients="zero")
+        counted = tf.sign(piece.weights)
         right = tf.argmax(logits, axis=1, output_type=tf.int32) == piece.labels
-        right = tf.reduce_sum(tf.cast(right, tf.float32) * tf.sign(piece.weights))
-        return tf.stack([loss, right]), gradients
+        if not self.logs_objective:  # The plain loss, which validation's can be compared with.
+            loss = tf.reduce_sum(cross_entropy(logits, piece.labels) * counted)
+        return tf.stack([loss, tf.reduce_sum(tf.cast(right, tf.float32) * counted)]), gradients
 
     def _update(self, gradients: list[tf.Tensor], rate: tf.Tensor, t: tf.Tensor) -> tf.Tensor:
         """Apply the gradients. L2 joins here, so that it counts once however a batch is split."""

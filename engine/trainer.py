@@ -12,6 +12,7 @@ import numpy as np
 
 from .. import layers as L
 from ..errors import BareflowError
+from ..preprocessing import Preprocessing
 from ..settings import Limits, Settings
 from . import hardware
 from .batches import Batches
@@ -59,13 +60,17 @@ class Trainer:
         notes: Record | None = None,
         **options: Any,
     ) -> None:
-        self.data, self.optimizer, self.team = data, optimizer, team
+        self.optimizer, self.team = optimizer, team
         self.settings = settings = replace(settings.part(Settings), **options)
-        self.batches = Batches(data, settings, team)
         self.folder = None if run_dir is None else RunFolder(run_dir)
         if restart and self.folder and self.folder.has_begun():
             self.folder.set_aside()
         prepare_hardware(self.folder)
+        stored = self._stored()
+        is_of_format_1 = (stored or notes or {}).get("first_format") == 1
+        self._given_data = data
+        self.data = data = _as_it_was(data, stored) if stored and is_of_format_1 else data
+        self.batches = Batches(data, settings, team)
         dtype = hardware.compute_type(settings.precision, settings.reference)
         self.classifier = Classifier(
             net, tuple(data.classes), settings.normalization, dtype, settings.reference
@@ -78,7 +83,9 @@ class Trainer:
         newest = self._read_newest()
         with team.scope():
             self._build(net, newest[1]["weights"] if newest else None, init)
-            self.step = TrainStep(self.classifier, optimizer, settings, team)
+            self.step = TrainStep(
+                self.classifier, optimizer, settings, team, logs_objective=is_of_format_1
+            )
         self.state = State(net, self.step.slots)
         if newest:
             self.state.restore(*newest)
@@ -116,8 +123,15 @@ class Trainer:
                 self._listed = self.folder and self.folder.checkpoints.list()
 
     def evaluate(self, split: Split) -> Score:
-        """Score the weights as they are now."""
-        return self.classifier.evaluate(split, team=self.team)
+        """Score the weights as they are now, on all of `split` but copies of training images."""
+        for name in ("train", "validation", "test"):
+            if split is getattr(self._given_data, name):  # A run of format 1 has its own.
+                split = getattr(self.data, name) or split
+        scored = split.without_leaks()
+        if not len(scored.labels):
+            raise BareflowError(f"Every {split.name} image is a copy of a training image.")
+        score = self.classifier.evaluate(scored, team=self.team)
+        return replace(score, left_out=len(split.labels) - score.count)
 
     def use_best(self) -> Snapshot:
         """Put the best checkpoint's weights in the network. `fit` still resumes from the newest."""
@@ -192,6 +206,15 @@ class Trainer:
         self.record = self._stored() | self.record | keeping
         folder.write_record(self.record)
         folder.write_inventory(self.data.inventory)
+        if self.data.seen:
+            folder.write_trained_on(self.data.seen.arrays())
+
+
+def _as_it_was(data: Data, stored: Record) -> Data:
+    """A script loads its data by today's rules, and a run keeps to those that it began with."""
+    image_format = Preprocessing.from_json(stored["preprocessing"]).image_format
+    is_same = (data.fingerprint, data.image_format) == (stored["data_fingerprint"], image_format)
+    return data.as_format_1(image_format) if data.as_format_1 and not is_same else data
 
 
 def prepare_hardware(folder: RunFolder | None) -> None:

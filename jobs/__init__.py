@@ -4,14 +4,17 @@ request      words → checked options
 planning     the options → the spec of a new run
 resuming     the options and a stored run → the spec that it goes on with
 settling     which of those two it is, and in which folder
-assembly     the spec → data, network and trainer
+trained_on   the spec → data, less what the starting weights have seen
+networks     the spec → the network
+assembly     the spec → first weights, optimiser and trainer
+announcing   what was understood, and what is planned
 features     a frozen backbone's output for each image
 head         the trainer of a head on those features
 reporting    what the report shows
 monitoring   a trainer's loop, in view
 training     all of the above, in one phase or two
 
-`opening`, `predicting` and `exporting` put a stored run to use.
+`opening`, `predicting`, `evaluating` and `exporting` put a stored run to use.
 """
 
 from .monitoring import fit

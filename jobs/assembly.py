@@ -20,16 +20,6 @@ from .planning import starting_run
 from .request import remembered
 
 
-def load_data(spec: RunSpec, source: datasets.Source | None = None) -> datasets.Dataset:
-    return datasets.load(
-        source or str(spec.data),
-        image_format=spec.image_format,
-        rule=spec.split_rule,
-        augmentation=spec.part(datasets.Augmentation),
-        seed=spec.split_seed,
-    )
-
-
 def fetch_start(spec: RunSpec) -> Start:
     """The weights that `spec.init` names."""
     if spec.init == "imagenet":
@@ -81,9 +71,10 @@ def create_trainer(
     notes: Record | None = None,
 ) -> engine.Trainer:
     optimizer = create_optimizer(spec)
+    augmentation = None if spec.cached_features else spec.part(datasets.Augmentation)
     return engine.Trainer(
         net,
-        replace(data, augmentation=spec.part(datasets.Augmentation)),
+        replace(data, augmentation=augmentation, as_format_1=None),
         optimizer,
         spec,
         run_dir=folder.path if folder else None,

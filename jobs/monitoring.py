@@ -1,10 +1,9 @@
 """Running a trainer in view: the progress bar, epoch lines, TensorBoard and the report."""
 
-import csv
-import io
 import logging
 import time
 from contextlib import closing, nullcontext
+from dataclasses import replace
 from typing import Any
 
 import tensorflow as tf
@@ -14,13 +13,10 @@ from .. import datasets, engine
 from .. import layers as L
 from ..engine.loop import Loop
 from ..engine.store.progress import Row
-from ..engine.store.run_folder import RunFolder
 from ..engine.trainer import warn_if_idle
-from ..files import write_atomically
-from ..recipes import RunSpec
 from ..reports import console
 from ..reports.tensorboard import TensorBoard
-from ..reports.text import spreadsheet_text
+from .announcing import list_what_was_left_out
 from .reporting import write_run_report
 
 log = logging.getLogger(__name__)
@@ -44,20 +40,6 @@ def fit(trainer: engine.Trainer, epochs: int, **limits: Any) -> list[Row]:
     return trainer.state.progress.history
 
 
-def announce(spec: RunSpec, data: datasets.Dataset, folder: RunFolder) -> None:
-    splits = [split for split in (data.train, data.validation, data.test) if split is not None]
-    counts = ", ".join(f"{len(split):,} {split.name}" for split in splits)
-    size = "×".join(map(str, data.train.inputs.shape[1:]))
-    log.info("Data: %s, %d classes, %s, at %s", data.name, len(data.classes), counts, size)
-    what = "a head on the cached features of a frozen " if spec.cached_features else ""
-    rule = f"{spec.optimizer} at {spec.learning_rate:g} ({spec.schedule})"
-    length = f"batch {spec.batch_size}, {spec.epochs} epochs"
-    if spec.small_epochs:
-        length += f", the first {spec.small_epochs} on shrunken images"
-    log.info("Plan: train %s%s; %s; %s", what, spec.model, rule, length)
-    log.info("Run folder: %s", folder.path)
-
-
 class Monitor:
     """`data` holds the images and `whole` takes them, also where the trainer sees only features."""
 
@@ -75,7 +57,8 @@ class Monitor:
     def run(self, limits: engine.Limits) -> Loop:
         trainer = self.trainer
         with trainer.running(limits) as loop:
-            self._list_skipped()
+            if self.folder:
+                list_what_was_left_out(self.data, self.folder)
             progress = trainer.state.progress
             total = min(loop.last_step, limits.max_steps or loop.last_step)
             with (
@@ -100,10 +83,13 @@ class Monitor:
         trainer, data = self.trainer, self.trainer.data
         trainer.team.wait_for_all()
         snapshot = trainer.use_best()
-        validation = self.latest if snapshot.progress == trainer.state.progress else None
-        if data.validation is not None and validation is None:
-            validation = trainer.evaluate(data.validation)
-        test = None if data.test is None else trainer.evaluate(data.test)
+        validation, test = (
+            trainer.evaluate(split)
+            if split is not None and len(split.without_leaks().labels)
+            else None
+            for split in (data.validation, data.test)
+        )
+        validation = validation and replace(validation, chose_epoch=snapshot.chosen)
         self._report(validation or test, snapshot.description)
         return test or validation, snapshot.description
 
@@ -123,19 +109,6 @@ class Monitor:
         return TensorBoard(
             self.folder.path / "tensorboard", self.trainer.state.progress.history, graph
         )
-
-    def _list_skipped(self) -> None:
-        if not self.folder:
-            return
-        file = self.folder.path / "skipped.csv"
-        if not self.data.skipped:
-            file.unlink(missing_ok=True)
-            return
-        text = io.StringIO()
-        rows = [map(spreadsheet_text, (item.path, item.reason)) for item in self.data.skipped]
-        csv.writer(text).writerows([("path", "reason"), *rows])
-        write_atomically(file, text.getvalue())
-        log.warning("The %d skipped files are listed in %s", len(rows), file)
 
 
 def plain_graph(net: L.Layer) -> GraphDef:

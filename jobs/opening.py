@@ -30,6 +30,8 @@ class StoredRun:
     weights: Weights
     """Of the whole network, a frozen backbone's included."""
     checkpoint: str
+    chosen: bool
+    """Whether validation picked that checkpoint."""
 
 
 def load(
@@ -45,14 +47,15 @@ def load(
     `checkpoint` is "best" (by validation, else the last), "last" or an epoch's number.
     """
     hardware.prepare()
-    run = read_run(RunFolder(run_dir), checkpoint)
+    folder = RunFolder(run_dir)
+    run = read_run(folder, checkpoint)
     record, preprocessing = run.record, Preprocessing.from_json(run.record["preprocessing"])
     net, shape = net or network_in(record), preprocessing.image_format.shape
     if differing := L.sketch(net, shape).keys() ^ run.weights.keys():
         raise BareflowError(f"The network and the run's weights differ at {min(differing)}.")
     L.build(net, shape, weights=run.weights)
     classifier = _classifier(net, record["classes"], preprocessing, precision, reference)
-    return Model(classifier, preprocessing.image_format, run.checkpoint, record)
+    return Model(classifier, preprocessing.image_format, run.checkpoint, record, folder, run.chosen)
 
 
 def load_imagenet(name: str, *, precision: str = "auto", reference: bool = False) -> Model:
@@ -84,10 +87,12 @@ def read_run(folder: RunFolder, choice: str | int = "best", finetuned: bool = Tr
     has_second = finetuned and has_finetuning(folder)
     if has_second and (choice == "last" or (choice == "best" and prefers_finetuned(folder))):
         run = read_run(folder.finetuning, choice)
-        return replace(run, checkpoint=f"{run.checkpoint} of fine-tuning")
+        return replace(run, checkpoint=f"{run.checkpoint} of fine-tuning", chosen=choice == "best")
     snapshot = read_snapshot(folder, choice)
     backbone = read_backbone(folder) if "backbone" in record else {}
-    return StoredRun(record, {**backbone, **snapshot.weights}, snapshot.description)
+    return StoredRun(
+        record, {**backbone, **snapshot.weights}, snapshot.description, snapshot.chosen
+    )
 
 
 def has_finetuning(folder: RunFolder) -> bool:

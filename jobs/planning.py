@@ -7,14 +7,16 @@ from dataclasses import replace
 from pathlib import Path
 
 from .. import datasets, models
+from ..datasets.photos.formats import fitted_size
 from ..engine.optimizers import STARTING_POINTS
 from ..engine.store.run_folder import RunFolder
 from ..errors import BareflowError
+from ..options import options_of
 from ..preprocessing import ImageFormat, Preprocessing
 from ..recipes import CUSTOM, RECIPES, Recipe, RunSpec
 from .request import Flags, remembered
 
-Sources = Callable[[str], datasets.Source]
+Sources = Callable[[str, datasets.Reading], datasets.Source]
 """Opens a source, and the same one when asked again, so that a folder is listed once."""
 
 SMALL_SIDE = 48
@@ -34,15 +36,17 @@ def new_spec(flags: Flags, sources: Sources) -> tuple[RunSpec, set[str]]:
         spec = with_optimizer(spec, optimizer)
     if model not in models.PRETRAINED:
         spec = replace(spec, init="scratch")
+    if "recipe" not in flags:
+        # Nothing tells us whether a mirror image keeps its class, and for arrows it does not.
+        spec = replace(spec, flip="none")
     spec = replace(spec, **flags)
-    spec = replace(spec, split_seed=spec.seed)
     if "validation" in flags:
         spec = replace(spec, validate_on_first=0)
     if spec.data is None:
         raise BareflowError("There is no data to train on. Name it with --data.")
     if spec.init is None:
         raise BareflowError("The run does not say which weights it began from. Give --init.")
-    spec = _with_preprocessing(spec, recipe.spec, sources(spec.data))
+    spec = _with_preprocessing(spec, recipe.spec, sources(spec.data, reading_in(flags)))
     return spec, set(recipe.suits_to_data) - flags.keys()
 
 
@@ -74,7 +78,11 @@ def default_run_dir(flags: Flags, sources: Sources) -> Path:
     name = (
         spec.recipe if is_standard else re.sub(r"\W+", "_", Path(model).name.replace(".py:", "_"))
     )
-    return Path("runs", f"{name}-{sources(data).name}")
+    return Path("runs", f"{name}-{sources(data, reading_in(flags)).name}")
+
+
+def reading_in(flags: Flags) -> datasets.Reading:
+    return datasets.Reading(**{n: flags[n] for n in options_of(datasets.Reading) if n in flags})
 
 
 def starting_run(init: str | None) -> RunFolder | None:
@@ -115,7 +123,7 @@ def _recipe_for_data(flags: Flags, sources: Sources) -> Recipe:
         recipe = RECIPES["mnist_cnn"]
         return replace(recipe, spec=replace(recipe.spec, data=data, epochs=30))
     if not model:
-        is_large = max(sources(data).image_format.shape[:2]) > SMALL_SIDE
+        is_large = max(sources(data, reading_in(flags)).image_format.shape[:2]) > SMALL_SIDE
         is_pretrained = init == "imagenet" or (is_large and init != "scratch")
         model = RECIPES["transfer" if is_pretrained else "cifar10_fast"].spec.model
     recipe = RECIPES.get(_plan_of(model), CUSTOM)
@@ -133,7 +141,13 @@ def _plan_of(model: str) -> str:
 def _with_preprocessing(spec: RunSpec, recipe: RunSpec, source: datasets.Source) -> RunSpec:
     """Starting weights bring their own. Only its size can be changed, by a flag or a recipe."""
     if trained_with := _preprocessing_of(str(spec.init)):
-        image_format = trained_with.image_format
+        # Weights that never met deep images have no scale for them, so this data's is found.
+        level = trained_with.image_format.white_level
+        image_format = replace(
+            trained_with.image_format,
+            white_level=None if level == 65535 else level,
+            adaptive_backdrop=True,
+        )
         spec = replace(spec, normalization=trained_with.normalization)
     else:
         image_format = recipe.image_format if recipe.image_size else _format_for(spec, source)
@@ -163,8 +177,7 @@ def _format_for(spec: RunSpec, source: datasets.Source) -> ImageFormat:
         return own
     if architecture.pretrained and spec.init == "scratch":
         return own
-    smallest, largest = architecture.sides
-    height, width = (min(max(side, smallest), largest) for side in own.shape[:2])
+    height, width = fitted_size(own.height, own.width, *architecture.sides)
     return replace(own, height=height, width=width)
 
 

@@ -1,22 +1,26 @@
 """A trained model as its users hold it: files or arrays in, class names out."""
 
+import logging
 import os
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field, replace
 from itertools import islice
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 
 from .. import datasets, engine
+from ..datasets.appearance import unlike
 from ..engine.data import one_ahead
 from ..engine.store.migrations import Record
-from ..errors import BareflowError
-from ..recipes import RunSpec
+from ..engine.store.run_folder import RunFolder
 from ..reports import console
+from .evaluating import choose_images
 from .exporting import export
 from .given_images import Image, each_image, pixels_of
+
+log = logging.getLogger(__name__)
 
 Item = TypeVar("Item")
 
@@ -44,6 +48,8 @@ class Model:
     checkpoint: str
     """Which weights these are, in words."""
     record: Record = field(default_factory=dict, repr=False)
+    folder: RunFolder | None = field(default=None, repr=False)
+    chosen_by_validation: bool = False
 
     @property
     def classes(self) -> tuple[str, ...]:
@@ -59,17 +65,26 @@ class Model:
             lambda batch: [pixels_of(image, self.image_format) for image in batch],
             self._batches(each_image(images, self.image_format)),
         )
-        return [prediction for batch in batches for prediction in self._predict(batch, flip)]
+        watch = self._watch()
+        predictions: list[Prediction] = []
+        for batch in batches:
+            for number, image in enumerate(batch, len(predictions) + 1):
+                watch(f"Image {number}", image)
+            predictions += self._predict(batch, flip)
+        return predictions
 
     def predict_files(
         self, paths: Iterable[str | os.PathLike[str]], flip: bool = False
     ) -> Iterator[tuple[Path, Prediction | datasets.Skipped]]:
         """Stream over files and folders. A file that cannot be read comes with its reason."""
         read = datasets.read_images(datasets.find_images(paths), self.image_format)
+        watch = self._watch()
         for batch in self._batches(read):
             sound = [image for _, image in batch if isinstance(image, np.ndarray)]
             predictions = iter(self._predict(sound, flip))
             for path, image in batch:
+                if isinstance(image, np.ndarray):
+                    watch(str(path), image)
                 yield path, image if isinstance(image, datasets.Skipped) else next(predictions)
 
     def evaluate(
@@ -77,49 +92,33 @@ class Model:
         data: str | os.PathLike[str] | None = None,
         split: str | None = None,
         flip: bool = False,
+        **reading: Any,
     ) -> engine.Score:
-        """Score one of the run's own splits or, given `data`, any labelled images."""
-        chosen = self._own_split(data, split) if data is None or split else None
-        if chosen is None:
-            assert data is not None
-            chosen, _ = datasets.load_for_scoring(
-                data, image_format=self.image_format, classes=self.classes, split=split
-            )
-        with console.bar(f"Scoring {chosen.name}", len(chosen)) as advance:
-            return self.classifier.evaluate(chosen, flip, after_batch=advance)
+        """Score one of the run's own splits or, given `data`, any labelled images.
+
+        What the weights trained on is left out, unless `split` is "train" or "all".
+        """
+        chosen = choose_images(self.folder, self.image_format, self.classes, data, split, reading)
+        with console.bar(f"Scoring {chosen.split.name}", len(chosen.split)) as advance:
+            score = self.classifier.evaluate(chosen.split, flip, after_batch=advance)
+        chose_epoch = self.chosen_by_validation and chosen.validated
+        return replace(score, left_out=chosen.left_out, chose_epoch=chose_epoch)
 
     def export(self, format: str, output: str | os.PathLike[str], overwrite: bool = False) -> None:
         """`format` is saved_model, tflite, onnx or safetensors."""
         export(self.classifier, self.image_format, format, Path(output).expanduser(), overwrite)
 
-    def _own_split(
-        self, moved: str | os.PathLike[str] | None, name: str | None
-    ) -> datasets.Split | None:
-        """The split as the run made it. None if `moved` is other data than the run's."""
-        if "spec" not in self.record:
-            if moved:
-                return None
-            raise BareflowError("This run does not say where its data is. Name it with --data.")
-        spec = RunSpec.from_stored(self.record["spec"])
-        source = moved or str(spec.data)
-        if name == "all":
-            return datasets.load_for_scoring(
-                source, image_format=self.image_format, classes=self.classes, split=name
-            )[0]
-        rule, seed = spec.split_rule, spec.split_seed
-        try:
-            data = datasets.load(source, image_format=self.image_format, rule=rule, seed=seed)
-            if data.fingerprint != self.record["data_fingerprint"]:
-                raise BareflowError(f"{source} has changed since the run split it.")
-        except BareflowError as error:
-            if moved:
-                return None
-            cause = str(error).splitlines()[0]
-            raise BareflowError(f"{cause}\nName the images to score with --data.") from None
-        splits = {s.name: s for s in (data.test, data.validation, data.train) if s is not None}
-        if name and name not in splits:
-            raise BareflowError(f"This run has no {name} split, only {', '.join(splits)}.")
-        return splits[name or next(iter(splits))]
+    def _watch(self) -> Callable[[str, np.ndarray], None]:
+        """Warns of the first image of each kind that is plainly unlike the training images."""
+        told: set[str] = set()
+
+        def watch(name: str, image: np.ndarray) -> None:
+            appearance = self.record.get("appearance")
+            if appearance and (how := unlike(appearance, image)) and how not in told:
+                told.add(how)
+                log.warning("%s %s. Its answer, and that of any like it, may be wrong.", name, how)
+
+        return watch
 
     def _predict(self, images: list[np.ndarray], flip: bool) -> list[Prediction]:
         if not images:

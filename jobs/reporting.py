@@ -79,6 +79,7 @@ def _settings(trainer: engine.Trainer, data: datasets.Dataset) -> dict[str, str]
 def _mistakes(
     whole: engine.Classifier, split: datasets.Split, score: engine.Score
 ) -> list[records.Mistake]:
+    split = split.without_leaks() if score.left_out else split
     wrong = np.flatnonzero(score.predicted != score.labels)
     worst = wrong[np.argsort(-score.confidence[wrong], kind="stable")[:MISTAKES]]
     if not len(worst):

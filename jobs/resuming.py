@@ -17,7 +17,7 @@ from .networks import create_network
 from .planning import with_optimizer
 from .request import OPTIONS, Flags, remembered, same_model
 
-FIXED_IN_A_BRANCH = ("recipe", "model", "width", "init", "validation", "max_images")
+FIXED_IN_A_BRANCH = ("recipe", "model", "width", "init", "validation", "max_images", "group_by")
 """A branch goes on with its parent's weights and history, so it needs its network and split."""
 
 
@@ -103,6 +103,8 @@ def _agrees(stored: RunSpec, record: Record, name: str, value: Any, flags: Flags
         return (
             start_checksum(value) == record["start_checksum"] if is_there else value != "imagenet"
         )
+    if name == "flip" and stored.cached_features:
+        return not stored.finetune  # Only fine-tuning mirrors.
     if name == "freeze" and stored.cached_features:
         # Format 1 ignored --freeze beside these flags, and the command that began a run resumes it.
         return old is None and (value == ("backbone",) or bool({"recipe", "init"} & flags.keys()))

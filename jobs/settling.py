@@ -69,7 +69,7 @@ def _new(folder: RunFolder, given: Flags, sources: Sources) -> Job:
     start = starting_run(spec.init)
     by_name = spec.model in models.ARCHITECTURES or {"model", "width"} & flags.keys()
     like = start.read_record() if start and not by_name else None
-    source = sources(str(spec.data))
+    source = sources(str(spec.data), spec.part(datasets.Reading))
     return Job(spec, folder, source, remembered(flags), set(given), None, like, left_to_data)
 
 
@@ -83,7 +83,7 @@ def _going_on(folder: RunFolder, earlier: RunFolder, given: Flags, sources: Sour
     if spec.cached_features:
         spec = replace(spec, freeze=stored.freeze)
     try:
-        source = sources(str(spec.data))
+        source = sources(str(spec.data), spec.part(datasets.Reading))
     except BareflowError as error:
         cause = str(error).splitlines()[0]
         raise BareflowError(f"{cause}\nName the place of the run's data with --data.") from None
@@ -98,6 +98,8 @@ def _refuse_idle_flags(spec: RunSpec, asked: set[str]) -> None:
         raise BareflowError("--weight_decay is for --optimizer=adamw. The others take --l2.")
     if spec.small_epochs and spec.cached_features:
         raise BareflowError("--small_epochs does not suit features that are computed once.")
+    if "flip" in asked and spec.flip != "none" and spec.cached_features and not spec.finetune:
+        raise BareflowError("--flip does not suit features that are computed once. Add --finetune.")
     if spec.finetune and not spec.cached_features:
         raise BareflowError(
             "--finetune follows a head on a frozen backbone: use --recipe=transfer, no --freeze."

@@ -10,6 +10,7 @@ from typing import Any
 
 from .. import datasets, engine, models
 from .. import layers as L
+from ..datasets.appearance import appearance_of
 from ..engine.branching import begin_branch
 from ..engine.parallel.replicas import is_chief, join_team
 from ..engine.parallel.team import Team
@@ -20,15 +21,17 @@ from ..engine.weights import Start
 from ..errors import BareflowError
 from ..recipes import RunSpec
 from ..recipes.transfer import finetuning
-from .assembly import create_trainer, fetch_start, load_data, start_checksum, suit_to_network
+from .announcing import announce_data, announce_plan
+from .assembly import create_trainer, fetch_start, start_checksum, suit_to_network
 from .head import head_trainer
-from .monitoring import Monitor, announce
+from .monitoring import Monitor
 from .networks import create_network
 from .opening import has_finetuning, prefers_finetuned, read_backbone, read_run
 from .planning import starting_run, suit_to_data
 from .request import Request, plan
 from .resuming import stored_spec
 from .settling import Job, settle
+from .trained_on import inherited_by, load_data, seen_by
 
 log = logging.getLogger(__name__)
 
@@ -57,7 +60,8 @@ def train(request: Request, run_dir: str | os.PathLike[str] | None = None, **fla
             # Decoding can take long. From now on, --run_dir alone is enough after a kill.
             job.folder.write_record({"flags": job.flags})
         data = _checked_data(job)
-        job = replace(job, spec=suit_to_data(job.spec, data, job.left_to_data))
+        spec = job.spec.with_format(data.image_format or job.spec.image_format)
+        job = replace(job, spec=suit_to_data(spec, data, job.left_to_data))
         with join_team(job.spec.replicas) as team:
             return _train_phases(job, data, team, began)
 
@@ -75,8 +79,13 @@ def _make_room(job: Job) -> Job:
 
 def _checked_data(job: Job) -> datasets.Dataset:
     spec = job.spec
-    data = load_data(spec, job.source)
-    if "validation" in job.asked and "validation" in data.own_splits:
+    if job.earlier:
+        seen = inherited_by(job.earlier)
+    else:
+        start = starting_run(spec.init)
+        seen = seen_by(start, job.source) if start else None
+    data = load_data(spec, job.source, seen)
+    if "validation" in job.asked and "validation" in data.origins:
         raise BareflowError(
             f"{spec.data} has a validation split of its own, so leave out --validation."
         )
@@ -117,7 +126,10 @@ def _train_phases(job: Job, data: datasets.Dataset, team: Team, began: float) ->
         return Outcome(folder.path, finished=False)
     second = finish(_second_phase(job, data, team, steps), spec.finetune_epochs, steps)
     if not second.finished or prefers_finetuned(folder):
-        return replace(second, checkpoint=f"{second.checkpoint} of fine-tuning")
+        score = second.score and replace(
+            second.score, chose_epoch=second.score.split == "validation"
+        )
+        return replace(second, score=score, checkpoint=f"{second.checkpoint} of fine-tuning")
     log.info("Fine-tuning did not beat the frozen backbone on validation, which is kept.")
     return first
 
@@ -128,8 +140,9 @@ def _first_phase(job: Job, data: datasets.Dataset, team: Team) -> Monitor:
     is_changed_branch = earlier is not folder and {"l2", "freeze"} & job.asked
     if spec.l2 and (not earlier or is_changed_branch):
         spec = suit_to_network(spec, net)
-    announce(spec, data, folder)
-    notes: Record = {"flags": job.flags}
+    announce_data(spec, data)
+    announce_plan(spec, folder)
+    notes: Record = {"flags": job.flags, **_shared_notes(job, data)}
     start = None
     if earlier and spec.cached_features:
         start = Start(read_backbone(earlier))
@@ -163,14 +176,22 @@ def _second_phase(job: Job, data: datasets.Dataset, team: Team, head_steps: int)
         )
         net, start = create_network(spec, len(data.classes), like), None
     else:
-        spec = suit_to_data(finetuning(job.spec), data, ["flip"])
+        spec = finetuning(job.spec)
         by_name = "model" in job.flags or spec.model in models.ARCHITECTURES
         net = create_network(spec, len(data.classes), None if by_name else first.read_record())
         spec = _with_batch_norm_frozen(spec, net)
         start = Start(read_run(first, finetuned=False).weights)
-    announce(spec, data, folder)
-    trainer = create_trainer(spec, net, data, folder, team, start)
+    announce_plan(spec, folder)
+    notes = _shared_notes(job, data)
+    trainer = create_trainer(spec, net, data, folder, team, start, notes)
     return Monitor(trainer, replace(data, augmentation=trainer.data.augmentation))
+
+
+def _shared_notes(job: Job, data: datasets.Dataset) -> Record:
+    """For each phase. One that follows a run of an earlier format keeps that format's ways."""
+    earlier = job.earlier.read_record() if job.earlier else {}
+    ways = {name: earlier[name] for name in earlier.keys() & {"first_format"}}
+    return {"appearance": appearance_of(data.train.inputs), **ways}
 
 
 def _with_batch_norm_frozen(spec: RunSpec, net: L.Layer) -> RunSpec:

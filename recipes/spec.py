@@ -4,10 +4,10 @@ A new option is one field, here or in a base class, and its use. Its flag, its k
 `jobs.plan`, its place in run.json and the check on resume follow from the field.
 """
 
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass, fields, replace
 from typing import Self
 
-from ..datasets import KNOWN_NAMES, Augmentation, SplitRule
+from ..datasets import KNOWN_NAMES, Augmentation, Reading, SplitRule
 from ..options import Lasts, Names, Size, option
 from ..preprocessing import INTERPOLATIONS, ImageFormat
 from ..settings import Limits, Settings
@@ -16,7 +16,7 @@ LARGEST_SIDE = 4096
 
 
 @dataclass(frozen=True, kw_only=True)
-class RunSpec(Augmentation, Limits, Settings):
+class RunSpec(Reading, Augmentation, Limits, Settings):
     recipe: str = option("custom", "A ready set-up. The other flags change it.")
     data: str | None = option(
         None,
@@ -66,7 +66,14 @@ class RunSpec(Augmentation, Limits, Settings):
     channels: int = option(3, "1 for grey, 3 for colour.", flag=False)
     crop_fraction: float | None = option(None, "See `ImageFormat`.", flag=False)
     interpolation: str = option("bilinear", "Of the resize.", choices=INTERPOLATIONS, flag=False)
+    white_level: int | None = option(None, "See `ImageFormat`.", flag=False)
+    adaptive_backdrop: bool = option(True, "See `ImageFormat`.", flag=False)
 
+    group_by: str | None = option(
+        None,
+        "Keep each patient, video or specimen on one side of the split. Give a table's column, "
+        "folder, a folder level such as 2, or a pattern on the file's name such as '^(.+)_'.",
+    )
     validation: float | None = option(
         None,
         "The share to hold out, if the data has no validation split; 0 for none.",
@@ -77,7 +84,8 @@ class RunSpec(Augmentation, Limits, Settings):
     test_share: float = option(0.0, "Held out, if the data has no test split.", flag=False)
     validate_on_first: int = option(0, "This many leading images validate.", flag=False)
     equal_classes: bool = option(False, "Use equally many images of each class.", flag=False)
-    split_seed: int = option(0, "A branch keeps it when its seed changes.", flag=False)
+    split_seed: int = option(0, "Fixed, so that runs can be compared.", flag=False)
+    finds_copies: bool = option(True, "See `SplitRule`.", flag=False, before=False)
 
     optimizer: str = option("adam", "The update rule.", choices=("adam", "adamw", "sgd", "muon"))
     optimizer_options: dict = option({}, "The optimiser's other arguments.", flag=False)
@@ -94,7 +102,8 @@ class RunSpec(Augmentation, Limits, Settings):
     @property
     def image_format(self) -> ImageFormat:
         assert self.image_size, "Planning settles the size."
-        return ImageFormat(*self.image_size, self.channels, self.crop_fraction, self.interpolation)
+        others = {field.name: getattr(self, field.name) for field in fields(ImageFormat)[2:]}
+        return ImageFormat(*self.image_size, **others)
 
     def with_format(self, image_format: ImageFormat) -> Self:
         values = asdict(image_format)
@@ -108,6 +117,7 @@ class RunSpec(Augmentation, Limits, Settings):
             first=self.validate_on_first,
             limit=self.max_images or None,
             balanced=self.equal_classes,
+            finds_copies=self.finds_copies,
         )
 
 

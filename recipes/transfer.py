@@ -32,7 +32,6 @@ def finetuning(head: RunSpec) -> RunSpec:
         rotation=10,
         zoom=0.15,
         shift=0.08,
-        flip="random",
         optimizer="adam",
         optimizer_options={},
         weight_decay=None,

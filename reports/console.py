@@ -73,11 +73,17 @@ def epoch_line(row: Mapping[str, float], epochs: int, seconds: float) -> str:
 
 def score_line(scores: Scores) -> str:
     title = "All images:" if scores.split == "all" else scores.split.capitalize()
-    return (
+    low, high = scores.interval
+    line = (
         f"{title} accuracy {scores.accuracy:.2%}, "
         f"balanced {scores.balanced_accuracy:.2%}, loss {scores.loss:.4f}, "
-        f"on {scores.confusion.sum():,} images"
+        f"on {scores.confusion.sum():,} images (95% interval {low:.1%} to {high:.1%})"
     )
+    if scores.left_out:
+        line += f"; left out {scores.left_out:,} that trained, or whose copy or group did"
+    if scores.chose_epoch:
+        line += "; validation chose the epoch, so this is optimistic"
+    return line
 
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[object]], left: int = 1) -> None:

@@ -18,6 +18,9 @@ class Scores:
     precision: np.ndarray
     recall: np.ndarray
     f1: np.ndarray
+    interval: tuple[float, float]  # 95%, of the accuracy.
+    chose_epoch: bool = False
+    left_out: int = 0  # Images that the weights had trained on.
 
 
 @dataclass(frozen=True)

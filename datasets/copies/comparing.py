@@ -11,6 +11,7 @@ import numpy as np
 from .sketching import YCC, shorter_sides, thumbnails, tint_gaps
 
 _STEPS = 16  # to a grey level
+_SMALLEST_SIDE = 8  # Below it, too few pixels agree for that to be evidence.
 
 
 class _Difference(NamedTuple):
@@ -25,9 +26,10 @@ def same_sketches(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     one, other = (thumbnails(each).astype(np.int32) * _STEPS for each in (first, second))
     largest, typical, slight = _difference(one + other, one - other, _detail(one + other))
     # A cell of a larger image averages more pixels, and so less noise is left in it.
-    sides = np.minimum(shorter_sides(first), shorter_sides(second)).clip(min=34)
+    sides = np.minimum(shorter_sides(first), shorter_sides(second))
+    slight &= sides >= _SMALLEST_SIDE
     # Resaving leaves errors all over. One place that stands out is a difference of content.
-    limits = np.minimum(3 + 600 / sides, 2 + 6 * typical)
+    limits = np.minimum(3 + 600 / sides.clip(min=34), 2 + 6 * typical)
     same = slight & (largest <= limits) & (typical <= 5.5) & (tint_gaps(first, second) <= 10)
     if same.any():
         # Noise mostly blurs away. What two scans with one layout differ by does not.

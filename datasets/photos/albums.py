@@ -1,7 +1,7 @@
 """From an album of labelled files to decoded examples."""
 
 import logging
-import statistics
+import math
 from collections import defaultdict
 from collections.abc import Collection
 from pathlib import Path
@@ -15,38 +15,15 @@ from ..examples import SPLITS, TRAIN, Examples, name_as_text, sorted_classes
 from ..hashing import digests, scramble
 from ..sources.layouts import Album
 from ..splitting import SplitRule
-from .decoding import read_header
 from .photo_cache import cached_photos
 
 logger = logging.getLogger(__name__)
 
-_LARGEST_SIDE = 224
-_LARGEST_GREY_SIDE = 48
-_SAMPLE = 64
 
-
-def album_format(album: Album) -> ImageFormat:
-    """The photos' own size and channels, from the headers of an evenly spread sample."""
-    training = [photo for photo in album.photos if photo.side == TRAIN] or album.photos
-    files = sorted((photo.file for photo in training), key=name_as_text)
-    sample = files[:: max(1, len(files) // _SAMPLE)]
-    headers = [header for file in sample if (header := read_header(album.root / file))]
-    if not headers:  # Decoding will say what is wrong with each.
-        return ImageFormat(_LARGEST_SIDE, _LARGEST_SIDE, 3)
-    sizes = [header[:2] for header in headers]
-    longest = max(map(max, sizes))
-    height, width = sizes[0]
-    if len(set(sizes)) > 1 or longest > _LARGEST_SIDE:
-        height = width = min(statistics.median_low(map(min, sizes)), _LARGEST_SIDE)
-    grey = longest <= _LARGEST_GREY_SIDE and all(header[2] for header in headers)
-    return ImageFormat(height, width, 1 if grey else 3)
-
-
-def shortlist(album: Album, rule: SplitRule | None, seed: int) -> Collection[int]:
-    """The photos worth decoding: under a balanced limit, a seeded choice by file name."""
-    everything = range(len(album.photos))
-    if rule is None or rule.limit is None or not rule.balanced:
-        return everything
+def shortlist(album: Album, rule: SplitRule, seed: int) -> Collection[int]:
+    """The photos worth decoding: under a limit, a seeded choice by file name."""
+    if rule.limit is None or not (rule.balanced or rule.finds_copies):
+        return range(len(album.photos))
     names = (name_as_text(photo.file.rpartition("/")[2]).encode() for photo in album.photos)
     chosen, by_class = [], defaultdict(list)
     for index in np.argsort(scramble(digests(names), seed), kind="stable").tolist():
@@ -55,9 +32,14 @@ def shortlist(album: Album, rule: SplitRule | None, seed: int) -> Collection[int
             by_class[photo.label].append(index)
         else:
             chosen.append(index)
+    total = len(album.photos) - len(chosen)
     for members in by_class.values():
-        quota = rule.limit // len(by_class)
-        chosen += members[: quota + quota // 20 + 10]  # with spares for damaged files
+        # With spares for damaged files. Unequal classes get them in proportion, to stay so.
+        if rule.balanced:
+            quota = rule.limit // len(by_class)
+            chosen += members[: quota + quota // 20 + 10]
+        else:
+            chosen += members[: math.ceil((1.05 * rule.limit + 10) * len(members) / total)]
     return sorted(chosen)
 
 
@@ -98,6 +80,8 @@ def album_examples(
         labels=labels[order],
         sides=np.array([photo.side for photo in photos], np.int8)[order],
         digests=file_digests[order],
+        files=[photos[index].file for index in order.tolist()],
+        origins=album.origins,
         paths=[paths[index] for index in indices[order].tolist()],
         skipped=tuple(skipped),
         inventory={

@@ -20,6 +20,7 @@ _LABEL_HEADINGS = (
     re.compile(r"(label|class|category|species)[ _]?(id|idx|index)|choices?|diagnosis|dx", re.I),
 )
 _SPLIT_HEADING = re.compile(r"split|subset|set|partition", re.I)
+_SPLIT_MARK_HEADING = re.compile(r"is[ _]?(train(ing)?|val(id(ation)?)?|test)", re.I)
 _FILE_HEADING = re.compile(r"(image|img|file|photo|picture|path)(file|name|path|id|url)*")
 _ROW_NUMBER_HEADING = re.compile(r"|unnamed: \d+|index|idx|row|#|no\.?|nr\.?|level_0", re.I)
 _BOOKKEEPING_HEADING = re.compile(
@@ -191,7 +192,9 @@ def find_split_column(table: Table, reading: Reading) -> int | None:
     if reading.label_column is not None:
         labels = table.column_called("label_column", reading.label_column)
         columns = [column for column in columns if column != labels]
-    if headed := table.headed(_SPLIT_HEADING, columns):
+    if headed := table.headed(_SPLIT_HEADING, columns) or table.headed(
+        _SPLIT_MARK_HEADING, columns
+    ):
         return headed[0]
     found = [c for c in columns if not table.is_headed_as_labels(c) and _holds_splits(table, c)]
     if len({tuple(map(side_mentioned, table.values(column))) for column in found}) > 1:
@@ -201,6 +204,16 @@ def find_split_column(table: Table, reading: Reading) -> int | None:
             "Head it 'split', or give --split_column."
         )
     return found[0] if found else None
+
+
+def split_named(heading: str, cell: str) -> str:
+    """A cell's split, also where it only says yes or no, as under fastai's is_valid."""
+    match, answer = _SPLIT_MARK_HEADING.fullmatch(heading), cell.lower()
+    if match and answer in ("1", "true"):
+        return match[1]
+    if match and answer in ("0", "false"):
+        return "test" if match[1].lower().startswith("train") else "train"
+    return cell
 
 
 def _holds_splits(table: Table, column: int) -> bool:

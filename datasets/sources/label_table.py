@@ -6,7 +6,7 @@ from pathlib import Path
 
 from ...errors import BareflowError
 from ..examples import TRAIN, name_as_text
-from .columns import Table, find_label_columns, find_split_column, parse_table
+from .columns import Table, find_label_columns, find_split_column, parse_table, split_named
 from .file_finder import FileFinder
 from .label_cells import likely_typos, require_classes, row_labels
 from .layouts import NO_LABEL, Album, Photo
@@ -97,7 +97,7 @@ class LabelTable:
         sides = []
         side_of = cache(side_mentioned)
         for line, cells in self.table.rows:
-            split = cells.get(column, "")
+            split = split_named(self.table.heading(column), cells.get(column, ""))
             side = side_of(split)
             if side is None:
                 raise BareflowError(

@@ -9,7 +9,7 @@ from pathlib import Path
 from ...errors import BareflowError
 from ...preprocessing import ImageFormat
 from ..examples import Examples, name_as_text
-from ..photos.albums import album_format
+from ..photos.formats import album_format
 from . import array_files
 from .arrays import array_examples, own_format
 from .digits import draw_digits

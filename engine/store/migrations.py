@@ -21,6 +21,7 @@ _OPTIMIZER_OPTIONS = (
     *("iterations", "sgd_momentum", "dense_rate", "vector_rate"),
 )
 _SCHEDULE_NAMES = {"InverseTime": "inverse_time", "ScaledLinear": "scaled_linear"}
+_PIXELS = {"white_level": 65535, "adaptive_backdrop": False}
 _NO_WARPS = {"rotation": 0.0, "shear": 0.0, "zoom": 0.0, "shift": 0.0, "flip": "none"}
 
 
@@ -33,9 +34,10 @@ def from_format_1(old: Record, saved: Sequence[Saved], finetuning: Record | None
     record: Record = {name: old[name] for name in same}
     record["settings"] = {k: v for k, v in settings.items() if k not in ("model", "init")}
     record["augmentation"] = warps
+    record["first_format"] = 1
+    sides = dict(zip(("height", "width", "channels"), inputs["input_shape"], strict=False))
     record["preprocessing"] = {
-        "image_format": inputs["image_format"]
-        or dict(zip(("height", "width", "channels"), inputs["input_shape"], strict=False)),
+        "image_format": (inputs["image_format"] or sides) | _PIXELS,
         "normalization": (old.get("backbone") or inputs)["normalization"],
     }
     record["limits"] = {
@@ -64,6 +66,7 @@ def _spec(old: Record, record: Record, finetuning: Record | None) -> Record:
         **{name: settings[name] for name in (*_TRAINER_SETTINGS, "learning_rate", "warmup_steps")},
         **{name: origin[name] for name in ("recipe", "data", "model", "width")},
         **record["augmentation"],
+        **({"flip": _finetuning_flip(old)} if "backbone" in old else {}),
         **record["limits"],
         "init": None if settings["init"] == "given weights" else settings["init"],
         "freeze": None if "backbone" in old else list(_frozen_paths(old["network"])),
@@ -73,6 +76,8 @@ def _spec(old: Record, record: Record, finetuning: Record | None) -> Record:
         "normalization": record["preprocessing"]["normalization"],
         "image_size": [image_format["height"], image_format["width"]],
         **{name: image_format[name] for name in ("channels", "crop_fraction", "interpolation")},
+        **_PIXELS,
+        "finds_copies": False,
         "validation": None if rule.get("first") else rule.get("validation"),
         "max_images": rule.get("limit") or 0,
         "test_share": rule.get("test", 0.0),
@@ -85,6 +90,12 @@ def _spec(old: Record, record: Record, finetuning: Record | None) -> Record:
         "schedule": _SCHEDULE_NAMES.get(settings["schedule"], settings["schedule"].lower()),
         "schedule_options": {k: settings[k] for k in ("decay", "full_steps") if k in settings},
     }
+
+
+def _finetuning_flip(old: Record) -> str:
+    is_writing = all(len(name) == 1 and name.isascii() for name in old["classes"])
+    is_grey = old["preprocessing"]["image_format"]["channels"] == 1
+    return "none" if is_writing or is_grey else "random"
 
 
 def _flags(spec: Record) -> Record:

@@ -12,6 +12,7 @@ OWN_NAMES = (
     "checkpoints",
     "confusion.png",
     "curves.png",
+    "duplicates.csv",
     "examples.json",
     "finetune",
     "history.csv",
@@ -20,6 +21,7 @@ OWN_NAMES = (
     "run.json",
     "skipped.csv",
     "tensorboard",
+    "trained_on.safetensors",
 )
 
 
@@ -27,7 +29,7 @@ def refuse_run_file(path: str | os.PathLike[str]) -> None:
     """Raise if `path` is a run folder or has a name that a run uses, whether or not it exists."""
     given = Path(path).expanduser()
     # A link may lead into a run, and a part of a run may be a link that leads out of it.
-    as_written = Path(os.path.abspath(given))
+    as_written = Path(os.path.abspath(given))  # noqa: PTH100 (it must follow no link)
     last_link_kept = Path(os.path.realpath(given.parent), given.name)
     followed = Path(os.path.realpath(given))
     if _is_run(followed):

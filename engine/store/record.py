@@ -78,11 +78,12 @@ def data_changes(folder: RunFolder, old: Record, data: Data) -> list[str]:
     }
     if before and now and any(kinds.values()):
         return [_files(sorted(names), kind) for kind, names in kinds.items() if names]
-    what = "the split" if before and now else "the images, their labels or their split"
+    what = "the split changed" if before and now else "the images, labels or split changed"
+    if old.get("first_format") == 1 and not before:
+        what += ", or version 0.2.1 misread them, as this one does not"
     return [
         *_changes("classes", old["classes"], list(data.classes)),
-        f"{what} changed (the fingerprint was {old['data_fingerprint'][:8]}, "
-        f"now {data.fingerprint[:8]})",
+        f"{what} (the fingerprint was {old['data_fingerprint'][:8]}, now {data.fingerprint[:8]})",
     ]
 
 

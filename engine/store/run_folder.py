@@ -11,6 +11,8 @@ from pathlib import Path
 from typing import Any
 
 import filelock
+import numpy as np
+import safetensors.numpy
 
 from ...errors import BareflowError
 from ...files import sync, write_atomically
@@ -21,6 +23,7 @@ log = logging.getLogger(__name__)
 
 FINETUNE_FOLDER = "finetune"
 INVENTORY_FILE = "examples.json"
+TRAINED_ON_FILE = "trained_on.safetensors"
 BACKBONE_FILE = "backbone.safetensors"
 """A run on cached features keeps the frozen network that made them here, once."""
 
@@ -94,6 +97,18 @@ class RunFolder:
     def write_inventory(self, inventory: Mapping[str, str]) -> None:
         if inventory != self.read_inventory():
             write_atomically(self.path / INVENTORY_FILE, json.dumps(inventory, indent=0))
+
+    def read_trained_on(self) -> dict[str, np.ndarray]:
+        file = self.path / TRAINED_ON_FILE
+        try:
+            return safetensors.numpy.load(file.read_bytes()) if file.exists() else {}
+        except safetensors.SafetensorError:
+            raise BareflowError(f"{file} is damaged. Put it back, or delete it.") from None
+
+    def write_trained_on(self, arrays: dict[str, np.ndarray]) -> None:
+        file = self.path / TRAINED_ON_FILE
+        if not (self.has_begun() and file.exists()):
+            write_atomically(file, safetensors.numpy.save(arrays))
 
     def check_is_ours(self) -> None:
         """Refuse a folder of other files. Hidden files and a job's own logs may be there."""

@@ -20,6 +20,8 @@ class Snapshot:
     weights: Weights
     progress: Progress
     description: str
+    chosen: bool = False
+    """Whether validation picked it from several epochs."""
 
 
 def read_snapshot(folder: RunFolder, choice: str | int = "best") -> Snapshot:
@@ -40,7 +42,9 @@ def read_snapshot(folder: RunFolder, choice: str | int = "best") -> Snapshot:
         try:
             tensors = tensors if saved == newest else checkpoints.read(saved, NEEDED)
             description = f"the best by validation, epoch {best}"
-            return Snapshot(tensors["weights"], progress_in(tensors), description)
+            return Snapshot(
+                tensors["weights"], progress_in(tensors), description, progress.epoch > 1
+            )
         except DamagedError:
             if checkpoints.list() != listed:  # A live run found a better one and pruned this.
                 return read_snapshot(folder, choice)

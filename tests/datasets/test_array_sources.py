@@ -29,8 +29,8 @@ LABELS = np.arange(20, dtype=np.uint8) % 10
 
 def write_idx(folder, suffix=".gz"):
     folder.mkdir(parents=True)
-    for prefix, count in ("train", 20), ("t10k", 5):
-        for kind, array in ("images-idx3", GREY[:count]), ("labels-idx1", LABELS[:count]):
+    for prefix, images in ("train", GREY), ("t10k", 255 - GREY[:5]):
+        for kind, array in ("images-idx3", images), ("labels-idx1", LABELS[: len(images)]):
             content = struct.pack(f">{array.ndim + 1}I", 0x800 + array.ndim, *array.shape)
             content += array.tobytes()
             path = folder / f"{prefix}-{kind}-ubyte{suffix}"
@@ -44,7 +44,7 @@ def write_cifar(root):
     records = np.column_stack([LABELS, COLOUR.transpose(0, 3, 1, 2).reshape(20, -1)])
     for number, batch in enumerate(np.split(records, 5), 1):
         batch.tofile(folder / f"data_batch_{number}.bin")
-    records[:5].tofile(folder / "test_batch.bin")
+    np.column_stack([LABELS[:5], 255 - records[:5, 1:]]).tofile(folder / "test_batch.bin")
     with tarfile.open(root / "cifar.tar.gz", "w:gz") as archive:
         archive.add(folder, folder.name)
     return root
@@ -55,7 +55,12 @@ def files(tmp_path):
     write_idx(tmp_path / "packed")
     write_idx(tmp_path / "plain/raw", "")
     write_cifar(tmp_path / "cifar")
-    arrays = {"x_train": GREY, "y_train": LABELS[:, None], "x_test": GREY[:5], "y_test": LABELS[:5]}
+    arrays = {
+        "x_train": GREY,
+        "y_train": LABELS[:, None],
+        "x_test": 255 - GREY[:5],
+        "y_test": LABELS[:5],
+    }
     np.savez(tmp_path / "a.npz", **arrays)
     return tmp_path
 
@@ -65,7 +70,7 @@ def test_array_files(files, name):
     data = load(files / name, rule=WHOLE)
     images, third = (COLOUR, "bird") if "cifar" in name else (GREY[..., None], "2")
     np.testing.assert_array_equal(data.train.inputs[:], images)
-    np.testing.assert_array_equal(data.test.inputs[np.array([4, 0])], images[[4, 0]])
+    np.testing.assert_array_equal(data.test.inputs[np.array([4, 0])], 255 - images[[4, 0]])
     assert data.train.labels.tolist() == LABELS.tolist()
     assert (data.classes[2], data.validation) == (third, None)
     assert datasets.Source(files / name).image_format == ImageFormat(*images.shape[1:])

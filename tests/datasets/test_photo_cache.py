@@ -49,7 +49,7 @@ def test_only_what_changed_is_decoded_again(pets, make_photos, cache, monkeypatc
 
     changed = pets / "cat/0.png"
     before = changed.stat()
-    changed.write_bytes((pets / "dog/0.png").read_bytes())
+    changed.write_bytes((pets / "cat/1.png").read_bytes())
     os.utime(changed, ns=(before.st_atime_ns, before.st_mtime_ns))
     assert changed.stat().st_size == before.st_size
     fingerprints = {first.fingerprint, checked_load(pets).fingerprint}

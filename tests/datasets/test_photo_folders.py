@@ -196,6 +196,7 @@ def test_mistakes_in_tables(pets, text, message):
 
 
 def test_real_fruits(real_data):
+    """Of its 525 and 735 held-out frames, a few cannot be told from one in an earlier split."""
     data = load(real_data / "fruits-360")
     sizes = len(data.classes), len(data.train), len(data.validation), len(data.test)
     assert sizes == (21, 21 * 100, 21 * 25, 21 * 35)

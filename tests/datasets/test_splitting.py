@@ -23,13 +23,16 @@ def counts(data):
 def test_default_shares():
     pair = numbered([0] * 100 + [1] * 50)
     assert counts(from_arrays(pair)) == [[80, 40], [20, 10], None]
-    assert counts(from_arrays(pair, test=numbered([1]))) == [[90, 45], [10, 5], [0, 1]]
-    assert len(from_arrays(numbered(np.arange(60_000) % 7), test=pair).validation) == 5000
+    assert counts(from_arrays(pair, test=numbered([1], [999]))) == [[90, 45], [10, 5], [0, 1]]
+    assert (
+        len(from_arrays(numbered(np.arange(60_000) % 7), test=numbered([1], [10**6])).validation)
+        == 5000
+    )
 
 
 def test_own_splits_win_over_the_rule():
-    own = numbered([0, 1])
-    data = from_arrays(numbered([0, 1] * 10), own, own, rule=SplitRule(validation=0.3, test=0.5))
+    own = numbered([0, 1], [90, 91]), numbered([0, 1], [92, 93])
+    data = from_arrays(numbered([0, 1] * 10), *own, rule=SplitRule(validation=0.3, test=0.5))
     assert counts(data) == [[10, 10], [1, 1], [1, 1]]
 
 
@@ -63,7 +66,7 @@ def test_membership_follows_the_seed_and_not_the_order():
 @settings(deadline=None)
 @given(st.lists(st.tuples(st.integers(0, 4), st.integers(0, 25))), st.integers(0, 2**40))
 def test_copies_stay_together_and_every_class_trains(rows, seed):
-    labels, contents = zip((0, 0), (1, 0), *rows, strict=True)
+    labels, contents = zip(*((c, 5 * n + c) for c, n in [(0, 0), (1, 0), *rows]), strict=True)
     data = from_arrays(numbered(labels, contents), rule=SplitRule(0.4, 0.5), seed=seed)
     sides = [numbers(split) for split in (data.train, data.validation, data.test)]
     assert sorted(sides[0] + sides[1] + sides[2]) == sorted(contents)

@@ -84,12 +84,14 @@ def test_label_smoothing_equals_keras():
 
 def test_balancing_weighs_each_class_equally():
     images, _ = stripes(50)
-    data = datasets.from_arrays((images, np.repeat([0, 1, 2], [40, 8, 2])), stripes(9))
-    trainer = plain_trainer(data=data, optimizer=engine.SGD(0.0), balance_classes=True)
-    (row,), losses = trainer.fit(1), trainer.evaluate(data.train).losses
-    means = [losses[data.train.labels == label].mean() for label in range(3)]
-    assert row["train_loss"] == pytest.approx(np.mean(means), rel=1e-5)
-    assert "val_balanced_accuracy" in row
+    data = datasets.from_arrays((images, np.repeat([0, 1, 2], [40, 8, 2])), stripes(9, seed=1))
+    options = {"optimizer": engine.SGD(0.1, 0), "batch_size": 50, "balance_classes": True}
+    trainer = plain_trainer(data=data, **options)
+    errors = probabilities(trainer, data.train) - np.eye(3)[data.train.labels]
+    means = [errors[data.train.labels == label].mean(axis=0) for label in range(3)]
+    assert "val_balanced_accuracy" in trainer.fit(1)[0]
+    bias = weights_of(trainer.classifier.net)["dense_1/bias"]
+    np.testing.assert_allclose(bias, -0.1 * np.mean(means, axis=0), atol=1e-6)
 
 
 def test_accumulating_follows_the_whole_batch():

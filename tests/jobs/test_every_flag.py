@@ -34,6 +34,11 @@ VALUES = {
     "precision": "bfloat16",
     "small_epochs": 1,
     "width": 3,
+    "flip": "random",
+    "group_by": r"^\d",
+    "subfolders": "splits",
+    **dict.fromkeys(("file_column", "label_column", "split_column"), "1"),
+    "encoding": "cp1252",
 }
 CIRCUMSTANCES = {
     "patience": {"learning_rate": 1e-30, "freeze": "backbone"},  # No epoch beats the first.

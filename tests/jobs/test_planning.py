@@ -5,10 +5,10 @@ import pytest
 from support import PLAIN, assert_same_run, tiny_data, write_photos
 
 from bareflow import BareflowError, jobs
-from bareflow.jobs.assembly import load_data
 from bareflow.jobs.networks import create_network
 from bareflow.jobs.planning import suit_to_data
 from bareflow.jobs.settling import settle
+from bareflow.jobs.trained_on import load_data
 
 
 def planned(*recipe, **flags):

@@ -14,7 +14,17 @@ def scores_of():
         recall = right / np.maximum(confusion.sum(axis=1), 1)
         f1 = 2 * precision * recall / np.maximum(precision + recall, 1e-9)
         accuracy = right.sum() / confusion.sum()
-        return Scores("validation", accuracy, recall.mean(), 0.25, confusion, precision, recall, f1)
+        return Scores(
+            "validation",
+            accuracy,
+            recall.mean(),
+            0.25,
+            confusion,
+            precision,
+            recall,
+            f1,
+            (0.9 * accuracy, 1.0),
+        )
 
     return score
 

@@ -1,0 +1,80 @@
+"""Saying, before a run trains, what it understood of the data and what it will do."""
+
+import csv
+import io
+import logging
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from .. import datasets
+from ..engine.store.run_folder import RunFolder
+from ..files import write_atomically
+from ..recipes import RunSpec
+from ..reports.text import shorten, spreadsheet_text, visible
+
+log = logging.getLogger(__name__)
+
+MOST_LISTED_CLASSES = 50
+
+
+def announce_data(spec: RunSpec, data: datasets.Dataset) -> None:
+    splits = [split for split in (data.train, data.validation, data.test) if split is not None]
+    counts = ", ".join(f"{len(split):,} {split.name}" for split in splits)
+    size = "×".join(map(str, data.train.inputs.shape[1:]))
+    log.info("Data: %s, %d classes, %s, at %s", data.name, len(data.classes), counts, size)
+
+    whole = f", with each group of {spec.group_by} on one side" if spec.group_by else ""
+    made = f"held out of the training images{whole}"
+    origins = (f"{split.name}: {data.origins.get(split.name, made)}" for split in splits)
+    log.info("  Splits: %s", "; ".join(origins))
+    tally = np.transpose([np.bincount(s.labels, minlength=len(data.classes)) for s in splits])
+    listed = [
+        f"{shorten(visible(name), 40)} {'/'.join(map(str, row))}"
+        for name, row in zip(data.classes[:MOST_LISTED_CLASSES], tally, strict=False)
+    ]
+    if rest := tally[MOST_LISTED_CLASSES:, 0].tolist():
+        listed.append(f"and {len(rest):,} more, with {min(rest):,} to {max(rest):,} for training")
+    log.info("  Classes (%s): %s", "/".join(split.name for split in splits), ", ".join(listed))
+
+
+def announce_plan(spec: RunSpec, folder: RunFolder) -> None:
+    what = "a head on the cached features of a frozen " if spec.cached_features else ""
+    rule = f"{spec.optimizer} at {spec.learning_rate:g} ({spec.schedule})"
+    length = f"batch {spec.batch_size}, {spec.epochs} epochs"
+    if spec.small_epochs:
+        length += f", the first {spec.small_epochs} on shrunken images"
+    if spec.cached_features:
+        flip = "no mirroring"
+    elif spec.flip == "none":
+        flip = "no mirroring (--flip=random helps if a mirror image keeps its class)"
+    else:
+        flip = f"mirroring (--flip={spec.flip})"
+    log.info("Plan: train %s%s; %s; %s; %s", what, spec.model, rule, length, flip)
+    log.info("Run folder: %s", folder.path)
+
+
+def list_what_was_left_out(data: datasets.Dataset, folder: RunFolder) -> None:
+    skipped = [(item.path, item.reason) for item in data.skipped]
+    if _write_table(folder.path / "skipped.csv", ("path", "reason"), skipped):
+        log.warning("The %d skipped files are listed in %s/skipped.csv", len(skipped), folder.path)
+    heading = ("group", "path", "label", "use")
+    if _write_table(folder.path / "duplicates.csv", heading, data.duplicates):
+        log.warning(
+            "%d images are copies of one another, and are listed in %s/duplicates.csv",
+            len(data.duplicates),
+            folder.path,
+        )
+
+
+def _write_table(file: Path, heading: Sequence[str], rows: Sequence[Sequence[object]]) -> bool:
+    """With no rows there is no file."""
+    if not rows:
+        file.unlink(missing_ok=True)
+        return False
+    text = io.StringIO()
+    cells = ([spreadsheet_text(str(cell)) for cell in row] for row in rows)
+    csv.writer(text).writerows([heading, *cells])
+    write_atomically(file, text.getvalue())
+    return True
