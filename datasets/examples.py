@@ -13,7 +13,9 @@ from ..preprocessing import ImageFormat
 from .dataset import Rows, Skipped, Split
 
 SPLITS = ("train", "validation", "test")
-TRAIN, VALIDATION, TEST = 0, 1, 2
+TRAIN = 0
+VALIDATION = 1
+TEST = 2
 UNUSED = -1
 
 

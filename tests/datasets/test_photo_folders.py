@@ -199,4 +199,6 @@ def test_real_fruits(real_data):
     """Of its 525 and 735 held-out frames, a few cannot be told from one in an earlier split."""
     data = load(real_data / "fruits-360")
     sizes = len(data.classes), len(data.train), len(data.validation), len(data.test)
-    assert sizes == (21, 21 * 100, 21 * 25, 21 * 35)
+    left_out = sum(copy.use.startswith("left out") for copy in data.duplicates)
+    assert sizes[:2] == (21, 21 * 100) and sum(sizes[2:]) + left_out == 21 * (25 + 35)
+    assert left_out < 25
