@@ -34,6 +34,14 @@ class GELU(Layer):
 
 
 @dataclass(eq=False)
+class ExactGELU(Layer):
+    """x · Φ(x) = x · (1 + erf(x / √2)) / 2. Hendrycks and Gimpel, "Gaussian Error Linear Units"."""
+
+    def compute(self, x: tf.Tensor, mode: Mode) -> tf.Tensor:
+        return 0.5 * x * (1 + tf.math.erf(x * 0.5**0.5))
+
+
+@dataclass(eq=False)
 class QuickGELU(Layer):
     """x · sigmoid(1.702 · x), which is within 0.021 of GELU and takes fewer ops"""
 
@@ -55,6 +63,22 @@ class Sigmoid(Layer):
 
     def compute(self, x: tf.Tensor, mode: Mode) -> tf.Tensor:
         return tf.sigmoid(x)
+
+
+@dataclass(eq=False)
+class HardSigmoid(Layer):
+    """min(max(x + 3, 0), 6) / 6. Howard et al., "Searching for MobileNetV3"."""
+
+    def compute(self, x: tf.Tensor, mode: Mode) -> tf.Tensor:
+        return tf.nn.relu6(x + 3) * (1 / 6)
+
+
+@dataclass(eq=False)
+class HardSwish(Layer):
+    """x · HardSigmoid(x): SiLU without the exponential, from the same paper."""
+
+    def compute(self, x: tf.Tensor, mode: Mode) -> tf.Tensor:
+        return x * tf.nn.relu6(x + 3) * (1 / 6)
 
 
 @dataclass(eq=False)

@@ -12,22 +12,28 @@ from .roles import Role
 
 @dataclass(eq=False)
 class Dense(Layer):
-    """[batch, in] → [batch, width]: y = x · kernel + offset."""
+    """[batch, …, in] → [batch, …, width]: y = x · kernel + offset, on the last axis."""
 
     width: int
     bias: bool = True
     initializer: Initializer = glorot_uniform
 
     def create(self, shape: Shape, new: NewVariable) -> None:
-        if len(shape) != 1:
-            raise ValueError("it needs vectors, so put Flatten or GlobalAvgPool before it")
-        self.kernel = new("kernel", (shape[0], self.width), self.initializer, role=Role.KERNEL)
+        self.kernel = new("kernel", (shape[-1], self.width), self.initializer, role=Role.KERNEL)
         if self.bias:
             self.offset = new("bias", (self.width,), zeros, role=Role.BIAS)
 
     def compute(self, x: tf.Tensor, mode: Mode) -> tf.Tensor:
-        y = tf.matmul(x, tf.cast(self.kernel, x.dtype))
-        return tf.nn.bias_add(y, tf.cast(self.offset, x.dtype)) if self.bias else y
+        return affine(x, self.kernel, self.offset if self.bias else None)
+
+
+def affine(x: tf.Tensor, kernel: tf.Tensor, bias: tf.Tensor | None) -> tf.Tensor:
+    """x · kernel + bias on the last axis, as one product of two matrices, which is quickest."""
+    if x.shape.rank > 2:
+        rows = affine(tf.reshape(x, [-1, x.shape[-1]]), kernel, bias)
+        return tf.reshape(rows, [-1, *x.shape[1:-1], rows.shape[-1]])
+    y = tf.matmul(x, tf.cast(kernel, x.dtype))
+    return y if bias is None else tf.nn.bias_add(y, tf.cast(bias, x.dtype))
 
 
 @dataclass(eq=False)

@@ -28,6 +28,30 @@ class Dropout(Layer):
         return tf.cast(tf.where(keep, tf.cast(x, tf.float32) / (1 - self.rate), 0.0), x.dtype)
 
 
+@dataclass(eq=False)
+class StochasticDepth(Layer):
+    """Dropout of whole examples. At the end of a residual branch, it makes them skip the block.
+
+    Huang et al., "Deep Networks with Stochastic Depth".
+    """
+
+    rate: float
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if not 0 <= self.rate < 1:
+            raise BareflowError(
+                f"A stochastic depth rate must be at least 0 and below 1, not {self.rate}."
+            )
+
+    def compute(self, x: tf.Tensor, mode: Mode) -> tf.Tensor:
+        if not mode.training or not self.rate:
+            return x
+        one_each = [tf.shape(x)[0]] + [1] * (x.shape.rank - 1)
+        keep = tf.random.stateless_uniform(one_each, layer_key(self, mode)) >= self.rate
+        return tf.cast(tf.cast(x, tf.float32) * tf.where(keep, 1 / (1 - self.rate), 0.0), x.dtype)
+
+
 def layer_key(layer: Layer, mode: Mode) -> tf.Tensor:
     """A random key that is this layer's own for this step."""
     if mode.key is None:

@@ -1,6 +1,10 @@
-"""Window sizes and padding, as convolution and pooling share them."""
+"""Window sizes, padding, and the checks of shapes and arguments that layers share."""
+
+from collections.abc import Collection
 
 import tensorflow as tf
+
+from ..errors import BareflowError
 
 Size = int | tuple[int, int]
 """One number for both axes, or (rows, columns)."""
@@ -29,3 +33,24 @@ def pad(x: tf.Tensor, padding: Padding, value: float = 0) -> tuple[tf.Tensor, st
 def require_maps(shape: tuple[int, ...]) -> None:
     if len(shape) != 3:
         raise ValueError("it needs maps of height×width×channels")
+
+
+def require_tokens(shape: tuple[int, ...]) -> None:
+    if len(shape) != 2:
+        raise ValueError("it needs tokens×width, which Tokens makes of a map")
+
+
+def require_counts(layer: object, *names: str, pairs: bool = False) -> None:
+    """Each named argument must be a whole number from 1 up or, with `pairs`, two of them."""
+    for name in names:
+        value = getattr(layer, name)
+        is_pair = pairs and isinstance(value, tuple | list) and len(value) == 2
+        if not all(isinstance(n, int) and n >= 1 for n in (value if is_pair else [value])):
+            kind = type(layer).__name__
+            raise BareflowError(f"{kind}'s {name} must be a whole number from 1 up, not {value!r}.")
+
+
+def require_choice(layer: object, name: str, choices: Collection[str]) -> None:
+    if (value := getattr(layer, name)) not in list(choices):
+        kind = type(layer).__name__
+        raise BareflowError(f"{kind}'s {name} is one of {', '.join(choices)}, not {value!r}.")

@@ -4,6 +4,7 @@ import copy
 from collections.abc import Iterator
 
 from ... import layers as L
+from ..geometry import pair
 from . import stand_ins
 
 # Types are compared exactly throughout: a user's subclass may compute anything.
@@ -39,7 +40,8 @@ def speed_up(net: L.Layer, training: bool, fixed: bool = False, on_cpu: bool = T
             twin.parts = {name: rewrite(part) for name, part in L.children(layer).items()}
             return twin
         if kind is L.Conv2D:
-            convolution = stand_ins.CheapestConv if on_cpu else stand_ins.FoldedConv
+            is_ordinary = layer.groups == 1 and pair(layer.dilation) == (1, 1)
+            convolution = stand_ins.CheapestConv if on_cpu and is_ordinary else stand_ins.FoldedConv
             return convolution(layer, *followers, fixed=fixed)
         if kind is L.Dense:
             return stand_ins.FoldedDense(layer, *followers, fixed=fixed)
@@ -63,7 +65,8 @@ def _in_a_row(layer: L.Layer) -> Iterator[L.Layer]:
 
 
 def _is_idle(layer: L.Layer, training: bool) -> bool:
-    return type(layer) is L.Dropout and (layer.frozen or not training or not layer.rate)
+    drops = type(layer) in (L.Dropout, L.StochasticDepth)
+    return drops and (layer.frozen or not training or not layer.rate)
 
 
 def _pool_first(chain: list[L.Layer]) -> list[L.Layer]:

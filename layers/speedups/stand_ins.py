@@ -5,7 +5,7 @@ from contextlib import nullcontext
 import tensorflow as tf
 
 from ... import layers as L
-from ..geometry import pad, pair
+from ..geometry import pair
 from . import cheapest_conv
 from .elementwise import in_one_pass
 from .hashed_dropout import dropout
@@ -45,10 +45,7 @@ class Linear(StandIn):
 class FoldedConv(Linear):
     def compute(self, x: tf.Tensor, mode: L.Mode) -> tf.Tensor:
         layer, (kernel, bias) = self.replaced[0], self.weights(x.dtype)
-        x, padding = pad(x, layer.padding)
-        return cheapest_conv.finish(
-            tf.nn.conv2d(x, kernel, pair(layer.stride), padding), bias, self.relu
-        )
+        return cheapest_conv.finish(layer.convolve(x, kernel), bias, self.relu)
 
 
 class CheapestConv(Linear):
@@ -63,7 +60,10 @@ class CheapestConv(Linear):
 class FoldedDense(Linear):
     def compute(self, x: tf.Tensor, mode: L.Mode) -> tf.Tensor:
         kernel, bias = self.weights(x.dtype)
-        return cheapest_conv.finish(tf.matmul(x, kernel), bias, self.relu)
+        rows = cheapest_conv.finish(
+            tf.matmul(tf.reshape(x, [-1, x.shape[-1]]), kernel), bias, self.relu
+        )
+        return tf.reshape(rows, [-1, *x.shape[1:-1], rows.shape[-1]])
 
 
 class InFloat32(StandIn):

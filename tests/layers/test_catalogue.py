@@ -6,7 +6,7 @@ import tensorflow as tf
 
 from bareflow import layers as L
 
-MAP, VECTOR = (7, 6, 3), (5,)
+MAP, WIDE_MAP, TOKENS, VECTOR = (7, 6, 3), (6, 4, 4), (5, 6), (5,)
 CATALOGUE = {
     "conv": (lambda: L.Conv2D(4, (3, 2), stride=2), MAP),
     "conv_padded": (lambda: L.Conv2D(4, 3, padding=(2, 1), bias=False), MAP),
@@ -27,6 +27,25 @@ CATALOGUE = {
     "branches": (lambda: L.Branches(L.Conv2D(2), L.Conv2D(3, 1)), MAP),
     "residual": (lambda: L.Residual(L.Conv2D(3)), MAP),
     "projected": (lambda: L.Residual(L.Conv2D(4), L.Conv2D(4, 1)), MAP),
+    "conv_grouped": (lambda: L.Conv2D(6, 2, groups=2, dilation=(2, 1)), WIDE_MAP),
+    "conv_depthwise": (lambda: L.Conv2D(6, 3, 2, 1, groups=3), MAP),
+    "conv_depthwise_dilated": (lambda: L.Conv2D(3, groups=3, dilation=2), MAP),
+    "conv_transposed": (lambda: L.Conv2DTranspose(2), MAP),
+    "dense_tokens": (lambda: L.Dense(4), TOKENS),
+    "layer_norm": (L.LayerNorm, TOKENS),
+    "group_norm": (lambda: L.GroupNorm(2), WIDE_MAP),
+    "attention": (lambda: L.MultiHeadAttention(2), (3, 4)),
+    "patches": (lambda: L.PatchEmbedding(3, 2), WIDE_MAP),
+    "positions": (lambda: L.PositionEmbedding(5), WIDE_MAP),
+    "tokens": (L.Tokens, MAP),
+    "first_token": (L.FirstToken, TOKENS),
+    "layer_scale": (L.LayerScale, MAP),
+    "squeeze_excite": (lambda: L.SqueezeExcite(2, "silu", "hard_sigmoid"), MAP),
+    "stochastic_depth": (lambda: L.StochasticDepth(0.4), TOKENS),
+    "reshape": (lambda: L.Reshape((-1, 9)), MAP),
+    "nearest": (L.UpSample, MAP),
+    "bilinear": (lambda: L.UpSample(3, "bilinear"), MAP),
+    **{k.__name__: (k, VECTOR) for k in (L.ExactGELU, L.HardSigmoid, L.HardSwish)},
     "quick_gelu": (L.QuickGELU, VECTOR),
     **{k.__name__: (k, VECTOR) for k in (L.ReLU, L.LeakyReLU, L.GELU, L.SiLU, L.Sigmoid, L.Tanh)},
 }
@@ -61,7 +80,7 @@ def test_tracing_with_an_unknown_batch_size(built, training):
 def test_xla(built):
     layer, x = built
     # XLA draws other random floats, so dropout is compared at rest.
-    mode = L.Mode(not isinstance(layer, L.Dropout))
+    mode = L.Mode(not isinstance(layer, L.Dropout | L.StochasticDepth))
     compiled = tf.function(lambda x: layer(x, mode), jit_compile=True, autograph=False)
     np.testing.assert_allclose(compiled(x), layer(x, mode), atol=1e-5)
 
