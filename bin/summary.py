@@ -6,6 +6,7 @@ bareflow-summary --run_dir=RUN
 """
 
 import json
+import logging
 from dataclasses import asdict, replace
 from typing import TYPE_CHECKING, Any
 
@@ -22,6 +23,7 @@ if TYPE_CHECKING:
     from bareflow.layers import Layer, Shape
 
 FLAGS = flags.FLAGS
+log = logging.getLogger("bareflow")
 
 flags.DEFINE_string("run_dir", None, "A run's network.")
 flags.DEFINE_integer("classes", None, "How many outputs, in place of the usual number.", 2)
@@ -109,7 +111,13 @@ def _named_network() -> tuple["Layer", "Shape", int]:
     spec = replace(recipe.spec, **flag_definitions.given("model", "width", "image_size"))
     pretrained = models.PRETRAINED.get(spec.model)
     side = pretrained.size if pretrained and recipe is CUSTOM else 224
-    shape = (*(spec.image_size or (side, side)), 3 if pretrained else spec.channels)
+    size = asked = spec.image_size or (side, side)
+    if architecture := models.ARCHITECTURES.get(spec.model):
+        size = architecture.nearest_size(asked)
+        if size != asked:
+            message = "%s takes multiples of %d pixels, so %s becomes %s."
+            log.info(message, spec.model, architecture.multiple, _times(asked), _times(size))
+    shape = (*size, 3 if pretrained else spec.channels)
     usual = 1000 if recipe is CUSTOM and spec.model in models.ARCHITECTURES else recipe.classes
     return create_network(spec, FLAGS.classes or usual), shape, spec.batch_size
 

@@ -1,11 +1,9 @@
 """InceptionV3 (Szegedy et al., 2015): blocks of parallel branches with different window shapes."""
 
-import re
-
 from .. import layers as L
 from ..layers.geometry import Size
 from ..layers.initializers import glorot_normal
-from .architecture import PRETRAINED_SIDES, Architecture, Pretrained
+from .architecture import PRETRAINED_SIDES, Architecture, Pretrained, renamed
 from .small import with_relus
 
 ROW, COLUMN = (1, 7), (7, 1)
@@ -22,9 +20,14 @@ def fruits_inception(classes: int) -> L.Layer:
 
 
 def published_name(path: str) -> str:
-    """What timm calls the layer at `path`: …/branch3x3/2/a/conv is ….branch3x3_2a.conv."""
-    path = re.sub(r"/(\d)(?:/([ab]))?/", r"_\1\2/", path.replace("branch_pool/2", "branch_pool"))
-    return "fc" if path == "head" else path.removeprefix("backbone/").replace("/", ".")
+    """…/branch3x3/2/a/conv/weight is ….branch3x3_2a.conv.weight."""
+    return renamed(
+        path,
+        ("^head", "fc"),
+        ("backbone/", ""),
+        ("branch_pool/2", "branch_pool"),
+        (r"/(\d)(?:/([ab]))?/", r"_\1\2/"),
+    )
 
 
 def _backbone() -> L.Layer:
@@ -121,7 +124,10 @@ _WEIGHTS = Pretrained(
     mean=(127.5,),
     std=(127.5,),
 )
+_DEPTHS = ("backbone/Conv2d_4a_3x3", "backbone/Mixed_5d", "backbone/Mixed_6e", "backbone/Mixed_7c")
 ARCHITECTURES = [
-    Architecture("inception_v3", inception_v3, _WEIGHTS, "transfer", PRETRAINED_SIDES),
-    Architecture("fruits_inception", fruits_inception, _WEIGHTS, sides=PRETRAINED_SIDES),
+    Architecture("inception_v3", inception_v3, _WEIGHTS, "transfer", PRETRAINED_SIDES, _DEPTHS),
+    Architecture(
+        "fruits_inception", fruits_inception, _WEIGHTS, sides=PRETRAINED_SIDES, depths=_DEPTHS
+    ),
 ]

@@ -1,9 +1,9 @@
-"""ImageNet weights as timm publishes them on Hugging Face, read without PyTorch."""
+"""Pretrained weights as timm publishes them on Hugging Face, read without PyTorch."""
 
 import json
 import logging
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -38,6 +38,11 @@ def imagenet_weights(name: str, head: bool = True) -> Weights:
         raise BareflowError(f"There are no ImageNet weights for {name}, only for {known}.")
     advice = "Give a copy of that file with --init=FILE, or train without it with --init=scratch."
     source = PRETRAINED[name]
+    if head and not source.has_head:
+        raise BareflowError(
+            f"{name} was trained without labels, so it cannot name ImageNet's classes. Train it "
+            "on your own photos first, or take a network that can, such as convnext_tiny."
+        )
     file = _download(source.repository, source.revision, "model.safetensors", advice)
     weights = _from_timm(_read(file)[0], source, file)
     return weights if head else _without_head(weights)
@@ -101,14 +106,17 @@ def _without_head(weights: Weights) -> Weights:
     return {path: value for path, value in weights.items() if not path.startswith("head/")}
 
 
-def _from_timm(tensors: Mapping[str, np.ndarray], source: Pretrained, file: Path) -> Weights:
+def _from_timm(tensors: Weights, source: Pretrained, file: Path) -> Weights:
+    tensors = source.unpack(tensors)
     # Batch counts are bookkeeping, and Inception's auxiliary head only served its first training.
     unused = {k for k in tensors if not re.search(r"num_batches_tracked$|^AuxLogits\.", k)}
     net, weights = create(source.network, 1000), {}
     L.sketch(net, source.preprocessing.image_format.shape)
     for path, layer in L.walk(net):
+        if path == "head" and not source.has_head:
+            continue
         for spec in layer.variable_specs:
-            key = f"{source.published_name(path)}.{_tensor_name(spec)}"
+            key = source.published_name(f"{path}/{_tensor_name(spec)}")
             if key not in tensors:
                 raise BareflowError(f"{file} lacks the tensor {key}, which {source.network} needs.")
             unused.remove(key)
@@ -120,9 +128,14 @@ def _from_timm(tensors: Mapping[str, np.ndarray], source: Pretrained, file: Path
 
 
 def _tensor_name(spec: VariableSpec) -> str:
+    """A variable's own name in PyTorch's words: gamma is weight, and qkv_kernel is qkv_weight."""
+    name = spec.path.rpartition("/")[2]
+    if spec.role is L.Role.EMBEDDING:
+        return name
     if spec.role is L.Role.STATISTIC:
-        return STATISTIC_NAMES[spec.path.rpartition("/")[2]]
-    return "bias" if spec.role is L.Role.BIAS else "weight"
+        return STATISTIC_NAMES[name]
+    part, underscore, _ = name.rpartition("_")
+    return part + underscore + ("bias" if spec.role is L.Role.BIAS else "weight")
 
 
 def _our_kernel(tensor: np.ndarray, spec: VariableSpec) -> np.ndarray:
@@ -130,7 +143,7 @@ def _our_kernel(tensor: np.ndarray, spec: VariableSpec) -> np.ndarray:
     if tensor.ndim < 2:  # Not a kernel at all: building the network names the wrong shape.
         return tensor
     kernel = tf.transpose(tensor, [*range(2, tensor.ndim), 1, 0]).numpy()
-    # timm stores VGG's hidden dense layers as convolutions.
+    # timm stores some dense layers as convolutions.
     return kernel.reshape(-1, kernel.shape[-1]) if len(spec.shape) == 2 else kernel
 
 

@@ -1,11 +1,10 @@
 """ResNet (He et al., 2015): each block learns what to add to its input."""
 
-import re
 from functools import partial
 
 from .. import layers as L
 from ..layers.initializers import he_normal
-from .architecture import PRETRAINED_SIDES, Architecture, Pretrained
+from .architecture import PRETRAINED_SIDES, Architecture, Pretrained, renamed
 
 BLOCKS = {18: (2, 2, 2, 2), 50: (3, 4, 6, 3)}
 
@@ -32,18 +31,15 @@ def resnet(depth: int, classes: int) -> L.Layer:
 
 
 def published_name(path: str) -> str:
-    """What timm calls the layer at `path`."""
-    for ours, theirs in [
+    return renamed(
+        path,
         ("^head", "fc"),
         ("backbone/|stem/|residual_1/|body/", ""),
         ("shortcut/conv2d_1", "downsample/0"),
         ("shortcut/batchnorm_1", "downsample/1"),
         ("conv2d_", "conv"),
         ("batchnorm_", "bn"),
-        ("/", "."),
-    ]:
-        path = re.sub(ours, theirs, path)
-    return path
+    )
 
 
 def _convolutions(*plan: tuple[int, int, int]) -> L.Layer:
@@ -64,7 +60,8 @@ def _architecture(depth: int, revision: str) -> Architecture:
     weights = Pretrained(
         name, f"timm/{name}.a1_in1k", revision, "Apache-2.0", published_name, crop_fraction=0.95
     )
-    return Architecture(name, partial(resnet, depth), weights, "transfer", PRETRAINED_SIDES)
+    depths = tuple(f"backbone/layer{number}" for number in (1, 2, 3, 4))
+    return Architecture(name, partial(resnet, depth), weights, "transfer", PRETRAINED_SIDES, depths)
 
 
 ARCHITECTURES = [

@@ -30,14 +30,14 @@ def vgg(depth: int, classes: int) -> L.Layer:
 
 
 def published_name(depth: int, path: str) -> str:
-    """What timm calls the layer at `path`. It numbers convolutions, ReLUs and pools in one row."""
-    if path == "head":
-        return "head.fc"
-    _, block, layer = path.split("/")
+    """timm numbers convolutions, ReLUs and pools in one row."""
+    if path.startswith("head/"):
+        return path.replace("head/", "head.fc.")
+    _, block, layer, tensor = path.split("/")
     if block == "top":
-        return f"pre_logits.fc{layer[-1]}"
+        return f"pre_logits.fc{layer[-1]}.{tensor}"
     earlier = sum(2 * count + 1 for count in CONVOLUTIONS[depth][: int(block[-1]) - 1])
-    return f"features.{earlier + 2 * (int(layer[-1]) - 1)}"
+    return f"features.{earlier + 2 * (int(layer[-1]) - 1)}.{tensor}"
 
 
 def dogs_vs_cats_vgg16(classes: int) -> L.Layer:
@@ -65,10 +65,11 @@ _WEIGHTS = Pretrained(
     published_name=partial(published_name, 16),
     interpolation="bilinear",
 )
+_DEPTHS = tuple(f"backbone/block{number}" for number in (1, 2, 3, 4, 5))
 ARCHITECTURES = [
     Architecture("vgg11", partial(vgg, 11)),
     Architecture("vgg13", partial(vgg, 13)),
-    Architecture("vgg16", partial(vgg, 16), _WEIGHTS, "transfer", PRETRAINED_SIDES),
+    Architecture("vgg16", partial(vgg, 16), _WEIGHTS, "transfer", PRETRAINED_SIDES, _DEPTHS),
     Architecture("vgg19", partial(vgg, 19)),
     Architecture("dogs_vs_cats_vgg16", dogs_vs_cats_vgg16),
 ]
