@@ -14,6 +14,7 @@ from ..settings import Limits
 from .batches import Batches
 from .data import Split
 from .metrics import Score
+from .statistics import Statistics
 from .step import TrainStep
 from .store.progress import Row
 from .store.run_folder import RunFolder
@@ -43,12 +44,13 @@ class Loop:
         step: TrainStep,
         batches: Batches,
         state: State,
+        statistics: Statistics | None,
         limits: Limits,
         folder: RunFolder | None,
         signals: list[int],
     ) -> None:
         self.step, self.batches, self.state, self.limits = step, batches, state, limits
-        self.folder, self.signals = folder, signals
+        self.statistics, self.folder, self.signals = statistics, folder, signals
         self.progress, self.team = state.progress, step.team
         self.started = self.last_save = time.monotonic()
         self.first_position = self.saved_position = state.position
@@ -118,6 +120,7 @@ class Loop:
             self._save()
 
     def _finish_epoch(self) -> tuple[Row, Score | None]:
+        self._refresh_statistics()
         data, settings = self.batches.data, self.batches.settings
         scores, validation = {"learning_rate": self._rate(self._place - 1)}, None
         if data.validation is not None:
@@ -143,6 +146,7 @@ class Loop:
     def _save(self) -> None:
         if self.state.position == self.saved_position:
             return
+        self._refresh_statistics()
         if path := self.state.first_non_finite():
             self._require_finite(f"The variable {path}", math.nan)
         if self.folder:
@@ -150,6 +154,10 @@ class Loop:
             self.state.save(self.folder, self.limits)
             self._log("save", seconds=round(time.monotonic() - began, 3))
         self.saved_position, self.last_save = self.state.position, time.monotonic()
+
+    def _refresh_statistics(self) -> None:
+        if self.statistics and self.progress.steps_in_epoch:
+            self.statistics.refresh(self.progress.step - self.progress.steps_in_epoch)
 
     def _require_finite(self, what: str, value: float) -> None:
         if not math.isfinite(value):

@@ -12,6 +12,7 @@ import numpy as np
 
 from .. import layers as L
 from ..errors import BareflowError
+from ..layers.plain_variables import ignore_plain_variables
 from ..preprocessing import Preprocessing
 from ..settings import Limits, Settings
 from . import hardware
@@ -23,6 +24,7 @@ from .metrics import Score
 from .optimizers import Optimizer
 from .parallel.team import ALONE, Team
 from .signals import deferred_signals
+from .statistics import Statistics
 from .step import TrainStep
 from .store import record as records
 from .store.checkpoints import Saved, Tensors
@@ -68,6 +70,8 @@ class Trainer:
         prepare_hardware(self.folder)
         stored = self._stored()
         is_of_format_1 = (stored or notes or {}).get("first_format") == 1
+        if is_of_format_1:
+            ignore_plain_variables(net)
         self._given_data = data
         self.data = data = _as_it_was(data, stored) if stored and is_of_format_1 else data
         self.batches = Batches(data, settings, team)
@@ -86,6 +90,7 @@ class Trainer:
             self.step = TrainStep(
                 self.classifier, optimizer, settings, team, logs_objective=is_of_format_1
             )
+        self._statistics = None if is_of_format_1 else Statistics(self.classifier, data.train)
         self.state = State(net, self.step.slots)
         if newest:
             self.state.restore(*newest)
@@ -118,7 +123,9 @@ class Trainer:
             if folder:
                 self._open(folder, limits)
             try:
-                yield Loop(self.step, self.batches, self.state, limits, folder, signals)
+                yield Loop(
+                    self.step, self.batches, self.state, self._statistics, limits, folder, signals
+                )
             finally:
                 self._listed = self.folder and self.folder.checkpoints.list()
 
@@ -166,7 +173,7 @@ class Trainer:
         if net.output_shape != (classes,):
             raise BareflowError(
                 f"The network gives outputs of shape {net.output_shape}, but the data has "
-                f"{classes} classes. End it with Dense({classes})."
+                f"{classes} classes. End it with Dense({classes}), after Flatten or a global pool."
             )
         if not saved and L.blank_whitening(net):
             order = epoch_order(len(self.data.train.labels), self.settings.seed, 0)

@@ -18,6 +18,7 @@ from ..engine.store.snapshot import read_snapshot
 from ..engine.store.state import progress_in
 from ..engine.weights import Weights
 from ..errors import BareflowError
+from ..layers.plain_variables import ignore_plain_variables
 from ..preprocessing import Preprocessing
 from ..recipes import RunSpec
 from .networks import create_network, stored_network
@@ -51,6 +52,8 @@ def load(
     run = read_run(folder, checkpoint)
     record, preprocessing = run.record, Preprocessing.from_json(run.record["preprocessing"])
     net, shape = net or network_in(record), preprocessing.image_format.shape
+    if record.get("first_format") == 1:
+        ignore_plain_variables(net)
     if differing := L.sketch(net, shape).keys() ^ run.weights.keys():
         raise BareflowError(f"The network and the run's weights differ at {min(differing)}.")
     L.build(net, shape, weights=run.weights)

@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+import inspect
 from collections.abc import Callable, Iterator
+from contextvars import ContextVar
 from dataclasses import dataclass, replace
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 import tensorflow as tf
 
+from ..errors import BareflowError
 from .arguments import plain
 from .initializers import Initializer
 from .roles import Role
@@ -28,7 +31,8 @@ class Mode:
     """Called in place of each layer's `compute`: how tools look inside a network."""
 
 
-INFERENCE = Mode()
+_enclosing_mode: ContextVar[Mode | None] = ContextVar("mode", default=None)
+_BOOKKEEPING = {"own_variables", "variable_specs", "saved", "before_create"}
 
 
 class VariableSpec(NamedTuple):
@@ -52,9 +56,6 @@ class NewVariable(Protocol):
 class Layer(tf.Module):
     """Subclasses write `compute`, and `create` if they have variables. `build` does the rest."""
 
-    # Tracking wraps each tuple and dict that is assigned. Checkpoints go by path and need none.
-    _self_setattr_tracking = False
-
     frozen = False
     is_built = False
     path = ""
@@ -62,6 +63,18 @@ class Layer(tf.Module):
     output_shape: Shape = ()
     own_variables: tuple[tf.Variable, ...] = ()
     variable_specs: tuple[VariableSpec, ...] = ()
+    made_in_create: frozenset[str] = frozenset()
+    """The names of the layers inside it that `create` makes."""
+    needs_float32 = False
+    """Whether `compute` fails on bfloat16, as it does when it forgets to cast a variable."""
+    keeps_plain_variables = True
+
+    def __init_subclass__(cls) -> None:
+        cls.__repr__ = cls.__repr__  # type: ignore[method-assign]  # Or `dataclass` writes its own.
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        """TensorFlow would wrap each tuple and dict to watch it. `build` tells it what to save."""
+        object.__setattr__(self, name, value)
 
     def __post_init__(self) -> None:
         super().__init__()
@@ -79,26 +92,75 @@ class Layer(tf.Module):
     def compute(self, x: tf.Tensor, mode: Mode) -> tf.Tensor:
         raise NotImplementedError
 
-    def __call__(self, x: tf.Tensor, mode: Mode = INFERENCE) -> tf.Tensor:
+    def __call__(self, x: tf.Tensor, mode: Mode | None = None) -> tf.Tensor:
+        """With no mode, a layer has that of the layer which calls it, or else infers."""
+        if not isinstance(mode, Mode | None):
+            raise BareflowError(f"The second argument is a Mode, such as Mode(training={mode!r}).")
+        mode = mode or _enclosing_mode.get() or Mode()
+        if not (self.is_built or mode.tap or type(self).create is Layer.create):
+            raise BareflowError(
+                f"{type(self).__name__} has no variables yet. First build the network for one "
+                "example's shape, as in layers.build(net, (28, 28, 1))."
+            )
         if self.frozen:
             mode = replace(mode, training=False)
-        # A trailing slash makes the scope absolute, so that a graph's scopes are the layer paths.
-        with tf.name_scope(self.path + "/" if self.path else "network"):
-            return mode.tap(self, x, mode) if mode.tap else self.compute(x, mode)
+        outer = _enclosing_mode.set(mode)
+        try:
+            # A trailing slash makes the scope absolute, so a graph's scopes are the layer paths.
+            with tf.name_scope(self.path + "/" if self.path else "network"):
+                inputs = tf.cast(x, tf.float32) if self.needs_float32 else x
+                y = mode.tap(self, inputs, mode) if mode.tap else self.compute(inputs, mode)
+                return tf.cast(y, x.dtype) if self.needs_float32 else y
+        finally:
+            _enclosing_mode.reset(outer)
+
+    def __getitem__(self, key: int | str) -> Layer:
+        """A layer inside this one: net[0], net["head"] or net["backbone/stem"]."""
+        if not isinstance(key, str):
+            return list(children(self).values())[key]
+        inside = dict(walk(self))
+        if key not in inside:
+            raise KeyError(f"There is no {key!r}. The parts are {', '.join(children(self))}.")
+        return inside[key]
+
+    def __repr__(self) -> str:
+        """Its arguments but the defaults, its parts, and the shapes that it is known to give."""
+        arguments = [
+            f"{name}={value!r}"
+            for name, parameter in inspect.signature(type(self).__init__).parameters.items()
+            if isinstance(value := getattr(self, name, None), int | float | str | tuple)
+            and value != parameter.default
+        ]
+        parts = [f"{name}: {part!r}".replace("\n", "\n  ") for name, part in children(self).items()]
+        inside = ", ".join(arguments)
+        if parts:
+            inside = "\n  ".join([inside, *parts]) + "\n"
+        shape = " → " + "×".join(map(str, self.output_shape)) if self.output_shape else ""
+        return f"{type(self).__name__}({inside}){shape}{', frozen' if self.frozen else ''}"
+
+
+def holdings(layer: Layer) -> dict[str, object]:
+    """What `layer` holds, by name: as attributes, or in lists and dicts."""
+    found: dict[str, object] = {}
+
+    def add(name: str, value: object) -> None:
+        if isinstance(value, dict):
+            for key, item in value.items():
+                add(str(key) if name == "parts" else f"{name}_{key}", item)
+        elif isinstance(value, list | tuple):
+            for number, item in enumerate(value, 1):
+                add(f"{name}_{number}", item)
+        else:
+            found[name] = value
+
+    for name, value in vars(layer).items():
+        if name not in _BOOKKEEPING and not name.startswith("_self_"):
+            add(name, value)
+    return found
 
 
 def children(layer: Layer) -> dict[str, Layer]:
-    """The layers that `layer` holds, by name: as attributes, or in a list or dict."""
-    found: dict[str, object] = {}
-    for name, value in vars(layer).items():
-        if isinstance(value, dict):
-            prefix = "" if name == "parts" else f"{name}_"
-            found |= {f"{prefix}{key}": item for key, item in value.items()}
-        elif isinstance(value, list | tuple):
-            found |= {f"{name}_{number}": item for number, item in enumerate(value, 1)}
-        else:
-            found[name] = value
-    return {name: value for name, value in found.items() if isinstance(value, Layer)}
+    return {name: value for name, value in holdings(layer).items() if isinstance(value, Layer)}
 
 
 def walk(layer: Layer, path: str = "") -> Iterator[tuple[str, Layer]]:

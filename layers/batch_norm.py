@@ -12,7 +12,8 @@ class BatchNorm(Layer):
     """y = gamma · (x − mean) / √(variance + epsilon) + beta for each channel, on maps or vectors.
 
     Training uses the batch's own mean and variance, and moves the stored ones towards them.
-    Inference uses the stored ones.
+    Inference uses the stored ones. They trail by about 1 / (1 − momentum) steps, so in a short run
+    the trainer measures them afresh. (Ioffe and Szegedy, "Batch Normalization", 2015.)
     """
 
     momentum: float = 0.99
@@ -27,9 +28,8 @@ class BatchNorm(Layer):
         self.variance = new("variance", channels, ones, trainable=False, role=Role.STATISTIC)
 
     def compute(self, x: tf.Tensor, mode: Mode) -> tf.Tensor:
-        precise = tf.cast(x, tf.float32)
         if mode.training:
-            mean, variance = tf.nn.moments(precise, axes=list(range(x.shape.rank - 1)))
+            mean, variance = self.moments(x)
             # n values understate the variance by (n − 1) / n. One alone shows none: store nothing.
             n = tf.cast(tf.size(x) // x.shape[-1], tf.float32)
             rate, unbiased = (
@@ -40,5 +40,11 @@ class BatchNorm(Layer):
             self.variance.assign_add(rate * (unbiased - self.variance))
         else:
             mean, variance = self.mean, self.variance
-        y = (precise - mean) * (self.gamma * tf.math.rsqrt(variance + self.epsilon)) + self.beta
-        return tf.cast(y, x.dtype)
+        return self.normalize(x, mean, variance)
+
+    def moments(self, x: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+        return tf.nn.moments(tf.cast(x, tf.float32), axes=list(range(x.shape.rank - 1)))
+
+    def normalize(self, x: tf.Tensor, mean: tf.Tensor, variance: tf.Tensor) -> tf.Tensor:
+        scale = self.gamma * tf.math.rsqrt(variance + self.epsilon)
+        return tf.cast((tf.cast(x, tf.float32) - mean) * scale + self.beta, x.dtype)

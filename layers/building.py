@@ -5,14 +5,16 @@ import re
 import zlib
 from bisect import bisect_left
 from collections.abc import Callable, Mapping
+from contextlib import nullcontext
 from typing import Any
 
 import numpy as np
 import tensorflow as tf
 
 from ..errors import BareflowError
-from .base import Layer, Mode, Shape, VariableSpec, walk
+from .base import Layer, Mode, Shape, VariableSpec, children, freeze, walk
 from .initializers import Initializer
+from .plain_variables import plain_variables, refuse_strays
 from .roles import Role, choose_role, with_role
 
 LARGEST_SUGGESTED_SIDE = 1024
@@ -33,13 +35,17 @@ def build(
     """
     given = weights or {}
 
+    def given_value(spec: VariableSpec) -> np.ndarray | None:
+        value = given.get(spec.path)
+        if value is not None and value.shape != spec.shape:
+            raise ShapeError(
+                f"{spec.path} has shape {spec.shape}, but its weights have {value.shape}."
+            )
+        return value
+
     def make(spec: VariableSpec, initializer: Initializer) -> tf.Variable:
         path, shape, trainable, role = spec
-        if path in given:
-            value = given[path]
-            if value.shape != shape:
-                raise ShapeError(f"{path} has shape {shape}, but its weights have {value.shape}.")
-        else:
+        if (value := given_value(spec)) is None:
             value = initializer(shape, np.random.default_rng([seed, zlib.crc32(path.encode())]))
         variable = tf.Variable(np.asarray(value, np.float32), trainable=trainable, name=path)
         return with_role(variable, role)
@@ -47,19 +53,23 @@ def build(
     earlier = _set_aside(net)
     try:
         _measure(net, shape)
-        for _, layer in walk(net):
-            if layer.input_shape:
-                _create(layer, make)
+        # A `create` that makes layers makes new ones each time, which must be told all this again.
+        found = {path: (x.input_shape, x.output_shape, x.needs_float32) for path, x in walk(net)}
+        for path, layer in walk(net):
+            layer.input_shape, layer.output_shape, layer.needs_float32 = found[path]
+            for spec, variable in _create(layer, make) if layer.input_shape else ():
+                _set_plain_variable(spec, variable, given_value(spec))
     except BaseException:
         _put_back(earlier)
         raise
     for _, layer in walk(net):
         layer.is_built = True
+        _show_to_tensorflow(layer)
     return net
 
 
 def sketch(net: Layer, shape: Shape) -> dict[str, Shape]:
-    """Return the shapes of the variables for inputs [batch, *shape], allocating nothing.
+    """Return the shapes of the variables for inputs [batch, *shape], with none of ours made.
 
     Each unbuilt layer is given its path and shapes. A built one stays as it is.
     """
@@ -91,7 +101,9 @@ def _set_aside(net: Layer) -> list[tuple[Layer, dict[str, Any]]]:
     earlier = [(layer, dict(vars(layer))) for _, layer in walk(net) if layer.is_built]
     for layer, attributes in earlier:
         for name, value in attributes.items():
-            if isinstance(value, list | dict):  # `create` may fill these in place.
+            if type(value) in (list, dict) and not name.startswith(
+                "_self_"
+            ):  # `create` may fill these in place.
                 setattr(layer, name, copy.copy(value))
     return earlier
 
@@ -110,9 +122,9 @@ def _measure(net: Layer, shape: Shape) -> None:
         raise ShapeError(f"{error}{_suggestion(net, shape)}") from None
 
 
-def _name(net: Layer) -> None:
+def _name(net: Layer, root: str = "") -> None:
     seen: dict[int, str] = {}
-    for path, layer in walk(net):
+    for path, layer in walk(net, root):
         if not re.fullmatch(r"([A-Za-z0-9][\w./-]*)?", path, re.ASCII):
             raise BareflowError(f"Layer name {path!r} must be ASCII letters, digits and _ . -")
         if seen.setdefault(id(layer), path) != path:
@@ -122,7 +134,17 @@ def _name(net: Layer) -> None:
         layer.path, layer.input_shape, layer.output_shape = path, (), ()
 
 
-def _create(layer: Layer, make: Callable[[VariableSpec, Initializer], tf.Variable]) -> None:
+def _create(
+    layer: Layer, make: Callable[[VariableSpec, Initializer], tf.Variable]
+) -> list[tuple[VariableSpec, tf.Variable]]:
+    """Run the layer's `create`. Returns the plain variables that it holds."""
+
+    def listed(name: str, shape: Shape, trainable: bool, role: str | None) -> VariableSpec:
+        path = f"{layer.path}/{name}".lstrip("/")
+        spec = VariableSpec(path, tuple(shape), trainable, choose_role(role, shape, trainable))
+        layer.variable_specs += (spec,)
+        return spec
+
     def new(
         name: str,
         shape: Shape,
@@ -130,20 +152,59 @@ def _create(layer: Layer, make: Callable[[VariableSpec, Initializer], tf.Variabl
         trainable: bool = True,
         role: Role | str | None = None,
     ) -> tf.Variable:
-        path = f"{layer.path}/{name}".lstrip("/")
-        spec = VariableSpec(path, tuple(shape), trainable, choose_role(role, shape, trainable))
-        layer.variable_specs += (spec,)
-        layer.own_variables += (make(spec, initializer),)
+        layer.own_variables += (make(listed(name, shape, trainable, role), initializer),)
         return layer.own_variables[-1]
 
     layer.own_variables, layer.variable_specs = (), ()
+    _empty_what_create_filled(layer)
+    before = children(layer)
     layer.create(layer.input_shape, new)
+    for name, child in children(layer).items():
+        if child is not before.get(name):
+            layer.made_in_create |= {name}
+            _name(freeze(child) if layer.frozen else child, f"{layer.path}/{name}".lstrip("/"))
+    plain = [
+        (listed(name, variable.shape, variable.trainable, None), variable)
+        for name, variable in plain_variables(layer).items()
+    ]
+    layer.own_variables += tuple(variable for _, variable in plain)
+    return plain
+
+
+def _empty_what_create_filled(layer: Layer) -> None:
+    """`create` runs more than once, and may append to a list that the constructor made."""
+    if type(layer).create is not Layer.create:
+        lists = {name: list(value) for name, value in vars(layer).items() if type(value) is list}
+        lists = {name: value for name, value in lists.items() if not name.startswith("_self_")}
+        for name, value in layer.__dict__.setdefault("before_create", lists).items():
+            setattr(layer, name, list(value))
+
+
+def _set_plain_variable(
+    spec: VariableSpec, variable: tf.Variable, value: np.ndarray | None
+) -> None:
+    replicas = tf.distribute.get_strategy()
+    if tf.distribute.has_strategy() and not replicas.extended.variable_created_in_scope(variable):
+        raise BareflowError(
+            f"Each replica needs its own {spec.path}, so make it in create, not in the constructor."
+        )
+    if value is not None:
+        variable.assign(value, read_value=False)
+
+
+def _show_to_tensorflow(layer: Layer) -> None:
+    """So that a stock checkpoint or SavedModel holds its variables and the layers inside it."""
+    pairs = zip(layer.variable_specs, layer.own_variables, strict=False)
+    own = {spec.path.rpartition("/")[2]: variable for spec, variable in pairs}
+    tf.Module.__setattr__(layer, "saved", own | children(layer))
 
 
 def _trace(net: Layer, shape: Shape) -> None:
     """Run `net` in a graph that is thrown away, with placeholders standing in for variables."""
 
     def stand_in(spec: VariableSpec, initializer: Initializer) -> tf.Tensor:
+        if tf.executing_eagerly():
+            return with_role(tf.Variable(tf.zeros(spec.shape), trainable=False), spec.role)
         return tf.raw_ops.Placeholder(dtype=tf.float32, shape=spec.shape)
 
     def measure(layer: Layer, x: tf.Tensor, mode: Mode) -> tf.Tensor:
@@ -151,21 +212,43 @@ def _trace(net: Layer, shape: Shape) -> None:
         where = f"{layer.path or 'The network'} ({type(layer).__name__})"
         problem = f"{where} cannot take an input of {_spell(layer.input_shape)}"
         try:
-            _create(layer, stand_in)
+            # A user's `create` may make plain variables, whose first values need eager ops.
+            with nullcontext() if layer._is_ours() else tf.init_scope():
+                _create(layer, stand_in)
             y = layer.compute(x, mode)
-        except ValueError as error:
-            reason = str(error).split(" for '{{node")[0]
+        except (ValueError, TypeError) as error:
+            reason = str(error).split(" for '{{node")[0].rstrip(".")
             reason = "it is too small" if reason.startswith("Negative dimension") else reason
-            raise ShapeError(f"{problem}: {reason}.") from None
+            raise ShapeError(f"{problem}: {reason}.") from error
         finally:
             layer.own_variables = ()
         layer.output_shape = tuple(y.shape[1:])
         if 0 in layer.output_shape:
             raise ShapeError(f"{problem}: it is too small.")
+        layer.needs_float32 = not layer._is_ours() and _fails_only_on_bfloat16(layer)
         return y
 
-    with tf.Graph().as_default():
-        net(tf.raw_ops.Placeholder(dtype=tf.float32, shape=(1, *shape)), Mode(tap=measure))
+    def run(x: tf.Tensor) -> None:
+        with tf.GradientTape() as tape:
+            net(x, Mode(tap=measure))
+        refuse_strays(net, tape.watched_variables())
+
+    # Unlike tf.function, this traces just once, and lets a layer make variables as it likes.
+    tf.compat.v1.wrap_function(run, [tf.TensorSpec((1, *shape))])
+
+
+def _fails_only_on_bfloat16(layer: Layer) -> bool:
+    def fails(dtype: tf.DType, training: bool) -> bool:
+        x = tf.raw_ops.Placeholder(dtype=dtype, shape=(1, *layer.input_shape))
+        mode = Mode(training, tf.zeros(2, tf.int64), lambda inner, x, mode: inner.compute(x, mode))
+        try:
+            layer(x, mode)
+        except (TypeError, ValueError, AttributeError):  # A placeholder has no `assign`.
+            return True
+        return False
+
+    layer.needs_float32 = False
+    return any(fails(tf.bfloat16, each) and not fails(tf.float32, each) for each in (False, True))
 
 
 def _suggestion(net: Layer, shape: Shape) -> str:

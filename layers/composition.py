@@ -26,6 +26,18 @@ class Group(Layer):
             if not isinstance(part, Layer):
                 raise BareflowError(f"{type(self).__name__} takes layers, and {part!r} is not one.")
 
+    def __len__(self) -> int:
+        return len(self.parts)
+
+    def __bool__(self) -> bool:
+        return True  # An empty one is still a layer.
+
+    def __getattr__(self, name: str) -> Layer:
+        """net.head is net["head"]."""
+        if name not in vars(self).get("parts", ()):
+            raise AttributeError(f"{type(self).__name__} has no attribute or part {name!r}.")
+        return self.parts[name]
+
 
 class Sequential(Group):
     """y = last(… second(first(x)))"""
@@ -40,7 +52,9 @@ class Branches(Group):
     """Gives x to each part, and joins their outputs along the channels."""
 
     def compute(self, x: tf.Tensor, mode: Mode) -> tf.Tensor:
-        return tf.concat([layer(x, mode) for layer in self.parts.values()], axis=-1)
+        return tf.concat(
+            [tf.cast(layer(x, mode), x.dtype) for layer in self.parts.values()], axis=-1
+        )
 
 
 class Residual(Group):
@@ -53,4 +67,4 @@ class Residual(Group):
         body, shortcut = self.parts["body"](x, mode), self.parts["shortcut"](x, mode)
         if body.shape[1:] != shortcut.shape[1:]:
             raise ValueError(f"the body gives {body.shape[1:]}, the shortcut {shortcut.shape[1:]}")
-        return body + shortcut
+        return tf.cast(body, x.dtype) + tf.cast(shortcut, x.dtype)

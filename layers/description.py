@@ -23,7 +23,8 @@ def describe(layer: Layer) -> dict[str, Any]:
     description |= _storable({name: getattr(layer, name, None) for name in names})
     if layer.frozen:
         description["frozen"] = True
-    if parts := children(layer):
+    # What `create` makes follows from the rest, and is only there once the layer is built.
+    if parts := {n: part for n, part in children(layer).items() if n not in layer.made_in_create}:
         description["parts"] = {name: describe(part) for name, part in parts.items()}
     return description
 

@@ -155,6 +155,8 @@ def test_starting_weights_must_fit_but_for_the_output_layer():
 def test_a_network_must_have_an_output_for_each_class():
     with pytest.raises(BareflowError, match=r"Dense\(3\)"):
         tiny_trainer(net=networks.plain(10))
+    with pytest.raises(BareflowError, match="after Flatten"):
+        tiny_trainer(net=L.Dense(3))
 
 
 def test_the_heap_stays_flat_over_ten_thousand_steps(tmp_path):

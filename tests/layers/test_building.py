@@ -55,7 +55,6 @@ def test_a_shape_error_names_the_layer_and_the_smallest_input():
 @pytest.mark.parametrize(
     ("make", "message"),
     [
-        (lambda: L.Dense(2), "Flatten or GlobalAvgPool"),
         (lambda: L.Sequential(L.Flatten(), L.Conv2D(2)), "conv2d_1.*needs maps"),
         (lambda: L.Residual(L.Conv2D(2)), "the body gives"),
         (lambda: L.Sequential(*[L.ReLU()] * 2), "relu_1 and at relu_2"),
@@ -93,6 +92,8 @@ def test_a_description_spells_out_defaults_so_that_they_may_change():
         "stride": 1,
         "padding": "SAME",
         "bias": True,
+        "groups": 1,
+        "dilation": 1,
     }
     assert L.describe(L.Conv2D(2)) == expected
 
