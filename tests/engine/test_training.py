@@ -43,10 +43,11 @@ def test_it_learns_and_stops_tracing_after_the_first_epoch():
     trainer = tiny_trainer(net=L.Sequential(Witness(), networks.noisy(3)), data=tiny_data(150))
     calls.clear()
     trainer.fit(1)
-    assert calls == [True, True, False]  # The full batch, the last batch, and every evaluation.
+    # The full batch, the last batch, batch norm's statistics, and every evaluation.
+    assert calls == [True, True, False, False]
     assert trainer.fit(8)[-1]["val_accuracy"] > 0.9
     trainer.evaluate(trainer.data.test)
-    assert len(calls) == 3
+    assert len(calls) == 4
 
 
 def test_an_epochs_figures_count_each_example_once():
