@@ -108,4 +108,4 @@ class Conv2DTranspose(Layer):
         # The op wants the outputs before the inputs. Ours are last, as in every other kernel.
         kernel = tf.transpose(tf.cast(self.kernel, x.dtype), [0, 1, 3, 2])
         y = tf.nn.conv2d_transpose(x, kernel, [tf.shape(x)[0], *sides, self.width], stride, padding)
-        return tf.nn.bias_add(y, tf.cast(self.offset, x.dtype)) if self.bias else y
+        return y + tf.cast(self.offset, x.dtype) if self.bias else y

@@ -42,11 +42,8 @@ class PatchEmbedding(Layer):
         self.offset = new("bias", (self.width,), zeros, role=Role.BIAS)
 
     def compute(self, x: tf.Tensor, mode: Mode) -> tf.Tensor:
-        rows, columns, line = (
-            x.shape[1] // self.size,
-            x.shape[2] // self.size,
-            self.size * x.shape[3],
-        )
+        rows, columns = x.shape[1] // self.size, x.shape[2] // self.size
+        line = self.size * x.shape[3]  # The values in one row of a patch.
         lines = tf.transpose(tf.reshape(x, [-1, self.size, columns, line]), [0, 2, 1, 3])
         patches = tf.reshape(lines, [-1, rows, columns, self.size * line])
         return affine(patches, tf.reshape(self.kernel, [-1, self.width]), self.offset)

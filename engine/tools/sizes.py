@@ -12,7 +12,7 @@ class LayerSummary(NamedTuple):
     output_shape: L.Shape
     parameters: int
     multiply_adds: int
-    """For one example, in convolutions and dense layers."""
+    """For one example, in matrix products and convolutions."""
     trainable_parameters: int
 
 
@@ -26,13 +26,26 @@ def summarize(net: L.Layer) -> list[LayerSummary]:
 
 def summarize_layer(layer: L.Layer) -> LayerSummary:
     sizes = [(math.prod(spec.shape), spec) for spec in layer.variable_specs]
-    # A kernel is used whole at each position of the output.
-    positions = math.prod(layer.output_shape[:-1])
     return LayerSummary(
         layer.path,
         type(layer).__name__,
         layer.output_shape,
         parameters=sum(size for size, _ in sizes),
-        multiply_adds=positions * sum(size for size, spec in sizes if spec.role is L.Role.KERNEL),
+        multiply_adds=_multiply_adds(layer),
         trainable_parameters=0 if layer.frozen else sum(n for n, spec in sizes if spec.trainable),
     )
+
+
+def _multiply_adds(layer: L.Layer) -> int:
+    kernels = [spec.shape for spec in layer.variable_specs if spec.role is L.Role.KERNEL]
+    weights = sum(math.prod(shape) for shape in kernels)
+    if isinstance(layer, L.SqueezeExcite):  # Its kernels see one vector of means.
+        return weights
+    if isinstance(layer, L.Conv2DTranspose):  # Each pixel of the input stamps the kernel.
+        return weights * math.prod(layer.input_shape[:-1])
+    if isinstance(layer, L.MultiHeadAttention) and kernels:
+        tokens, width = layer.input_shape
+        # Each pair of tokens meets twice: for its score, and to mix the values.
+        return weights * tokens + 2 * tokens * tokens * width
+    # Any other kernel is used whole at each position of the output.
+    return weights * math.prod(layer.output_shape[:-1])

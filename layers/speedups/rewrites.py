@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from ... import layers as L
 from ..geometry import pair
-from . import stand_ins
+from . import stand_ins, transformer_stand_ins
 
 # Types are compared exactly throughout: a user's subclass may compute anything.
 
@@ -40,20 +40,35 @@ def speed_up(net: L.Layer, training: bool, fixed: bool = False, on_cpu: bool = T
             twin.parts = {name: rewrite(part) for name, part in L.children(layer).items()}
             return twin
         if kind is L.Conv2D:
-            is_ordinary = layer.groups == 1 and pair(layer.dilation) == (1, 1)
-            convolution = stand_ins.CheapestConv if on_cpu and is_ordinary else stand_ins.FoldedConv
+            convolution = _convolution_for(layer, training) if on_cpu else stand_ins.FoldedConv
             return convolution(layer, *followers, fixed=fixed)
         if kind is L.Dense:
             return stand_ins.FoldedDense(layer, *followers, fixed=fixed)
         if kind is L.BatchNorm and learns and len(layer.input_shape) == 3:
             return stand_ins.FusedBatchNorm(layer)
+        if kind is L.MultiHeadAttention:
+            return transformer_stand_ins.FoldedAttention(layer, *followers, fixed=fixed)
+        if kind is L.PositionEmbedding and fixed:
+            return transformer_stand_ins.FixedPositions(layer)
+        if kind is L.LayerNorm and on_cpu and not training:
+            return transformer_stand_ins.CompiledLayerNorm(layer)
         if kind is L.Dropout and on_cpu:
             return stand_ins.HashedDropout(layer)
-        if kind in (L.GELU, L.QuickGELU, L.SiLU) and training and on_cpu:
+        if kind in (L.GELU, L.ExactGELU, L.QuickGELU, L.SiLU, L.HardSwish) and training and on_cpu:
             return stand_ins.CompiledActivation(layer)
         return layer
 
     return rewrite(net, is_root=True)
+
+
+def _convolution_for(layer: L.Conv2D, training: bool) -> type[stand_ins.Linear]:
+    if pair(layer.dilation) != (1, 1):
+        return stand_ins.FoldedConv
+    if layer.groups == 1:
+        return stand_ins.CheapestConv
+    if training and layer.fits_depthwise_op() and layer.width == layer.groups:
+        return stand_ins.TrainedDepthwise
+    return stand_ins.FoldedConv
 
 
 def _in_a_row(layer: L.Layer) -> Iterator[L.Layer]:
@@ -81,7 +96,11 @@ def _pool_first(chain: list[L.Layer]) -> list[L.Layer]:
 
 
 def _fusable(chain: list[L.Layer], training: bool) -> int:
-    """How many leading layers make one: a linear layer, a batch norm at rest, a ReLU."""
+    """How many leading layers make one: a linear layer, a fixed or learned scale, an activation."""
+    if _starts(chain, L.Conv2D, L.Dense, L.MultiHeadAttention) and _starts(chain[1:], L.LayerScale):
+        return 2
+    if _starts(chain, L.Dense) and _starts(chain[1:], L.ExactGELU) and not training:
+        return 2
     count = 1
     if _starts(chain, L.Conv2D, L.Dense):
         count += _starts(chain[1:], L.BatchNorm) and (chain[1].frozen or not training)

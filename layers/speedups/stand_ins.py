@@ -1,12 +1,13 @@
 """Layers that stand in for plain ones and compute the same thing sooner. They own no variables."""
 
-from contextlib import nullcontext
+from contextlib import AbstractContextManager, nullcontext
 
 import tensorflow as tf
 
 from ... import layers as L
 from ..geometry import pair
 from . import cheapest_conv
+from .depthwise import depthwise_conv2d
 from .elementwise import in_one_pass
 from .hashed_dropout import dropout
 
@@ -22,7 +23,7 @@ class StandIn(L.Layer):
 
 
 class Linear(StandIn):
-    """A convolution or dense layer, with any batch norm on stored statistics folded into it."""
+    """A convolution or dense layer, with a batch norm at rest or a LayerScale folded into it."""
 
     def __init__(self, *replaced: L.Layer, fixed: bool) -> None:
         super().__init__(*replaced)
@@ -32,20 +33,22 @@ class Linear(StandIn):
     def weights(self, dtype: tf.DType) -> tuple[tf.Tensor, tf.Tensor | None]:
         """norm(x·kernel + bias) = x·(kernel·scale) + (bias − mean)·scale + beta"""
         layer, *rest = self.replaced
-        # Under init_scope the work is done now, once, and not in each call of the traced function.
-        with tf.init_scope() if self.fixed else nullcontext():
+        with once_if(self.fixed):
             kernel, bias = layer.kernel.value(), layer.offset.value() if layer.bias else None
             if rest and isinstance(norm := rest[0], L.BatchNorm):
                 scale = norm.gamma * tf.math.rsqrt(norm.variance + norm.epsilon)
                 centred = -norm.mean if bias is None else bias - norm.mean
                 kernel, bias = kernel * scale, centred * scale + norm.beta
+            if rest and isinstance(factor := rest[0], L.LayerScale):
+                kernel, bias = kernel * factor.gamma, None if bias is None else bias * factor.gamma
             return tf.cast(kernel, dtype), None if bias is None else tf.cast(bias, dtype)
 
 
 class FoldedConv(Linear):
     def compute(self, x: tf.Tensor, mode: L.Mode) -> tf.Tensor:
         layer, (kernel, bias) = self.replaced[0], self.weights(x.dtype)
-        return cheapest_conv.finish(layer.convolve(x, kernel), bias, self.relu)
+        is_grouped = layer.groups > 1
+        return finish(layer.convolve(x, kernel), bias, self.relu, mode.training and is_grouped)
 
 
 class CheapestConv(Linear):
@@ -57,13 +60,26 @@ class CheapestConv(Linear):
         )
 
 
+class TrainedDepthwise(Linear):
+    def compute(self, x: tf.Tensor, mode: L.Mode) -> tf.Tensor:
+        layer, (kernel, bias) = self.replaced[0], self.weights(x.dtype)
+        stride = pair(layer.stride)
+        pads = cheapest_conv.explicit_pads(x.shape[1:3], pair(layer.size), stride, layer.padding)
+        y = depthwise_conv2d(tf.pad(x, [(0, 0), *pads, (0, 0)]), kernel, stride[0])
+        return finish(y, bias, self.relu, mode.training)
+
+
 class FoldedDense(Linear):
+    """oneDNN does the product, bias and activation in one pass if no reshape comes between."""
+
     def compute(self, x: tf.Tensor, mode: L.Mode) -> tf.Tensor:
         kernel, bias = self.weights(x.dtype)
-        rows = cheapest_conv.finish(
-            tf.matmul(tf.reshape(x, [-1, x.shape[-1]]), kernel), bias, self.relu
-        )
-        return tf.reshape(rows, [-1, *x.shape[1:-1], rows.shape[-1]])
+        is_matrix = x.shape.rank == 2
+        rows = x if is_matrix else tf.reshape(x, [-1, x.shape[-1]])
+        y = finish(tf.matmul(rows, kernel), bias, self.relu, mode.training and not is_matrix)
+        if isinstance(last := self.replaced[-1], L.ExactGELU):
+            y = last.compute(y, mode)
+        return y if is_matrix else tf.reshape(y, [-1, *x.shape[1:-1], y.shape[-1]])
 
 
 class InFloat32(StandIn):
@@ -97,7 +113,7 @@ class FusedBatchNorm(StandIn):
 class CompiledActivation(StandIn):
     def compute(self, x: tf.Tensor, mode: L.Mode) -> tf.Tensor:
         (layer,) = self.replaced
-        if _is_too_small_to_compile(x):
+        if is_too_small_to_compile(x):
             return layer.compute(x, mode)
         return in_one_pass(lambda x: layer.compute(x, mode), x)
 
@@ -105,10 +121,22 @@ class CompiledActivation(StandIn):
 class HashedDropout(StandIn):
     def compute(self, x: tf.Tensor, mode: L.Mode) -> tf.Tensor:
         (layer,) = self.replaced
-        if _is_too_small_to_compile(x):
+        if is_too_small_to_compile(x):
             return layer.compute(x, mode)
         return dropout(x, layer.rate, L.layer_key(layer, mode))
 
 
-def _is_too_small_to_compile(x: tf.Tensor) -> bool:
+def finish(y: tf.Tensor, bias: tf.Tensor | None, relu: bool, precise_gradient: bool) -> tf.Tensor:
+    """The gradient of bias_add sums in bfloat16, and that of a plain sum in float32."""
+    if precise_gradient and bias is not None:
+        return cheapest_conv.finish(y + bias, None, relu)
+    return cheapest_conv.finish(y, bias, relu)
+
+
+def once_if(fixed: bool) -> AbstractContextManager:
+    """Under init_scope the work is done now, once, and not in each call of the traced function."""
+    return tf.init_scope() if fixed else nullcontext()
+
+
+def is_too_small_to_compile(x: tf.Tensor) -> bool:
     return (x.shape.num_elements() or 0) < SMALLEST_COMPILED

@@ -5,6 +5,8 @@ import pytest
 import tensorflow as tf
 
 from bareflow import layers as L
+from bareflow.engine.tools.sizes import summarize_layer
+from bareflow.errors import BareflowError
 
 MAP, WIDE_MAP, TOKENS, VECTOR = (7, 6, 3), (6, 4, 4), (5, 6), (5,)
 CATALOGUE = {
@@ -107,3 +109,47 @@ def test_save_rebuild_and_restore(built, tmp_path):
 def test_padding_never_wins_a_max_pool():
     x = -tf.ones((1, *MAP))
     np.testing.assert_array_equal(L.build(L.MaxPool(3, 1, padding=1), MAP)(x), x)
+
+
+@pytest.mark.parametrize(
+    ("make", "shape", "words"),
+    [
+        (lambda: L.Conv2D(4, groups=2), MAP, "2 groups must divide both the 3 channels"),
+        (lambda: L.Conv2D(4, groups=3), MAP, "its width of 4"),
+        (lambda: L.Conv2D(4, groups=0), MAP, "groups must be a whole number"),
+        (lambda: L.Conv2D(4, dilation=(1, 0)), MAP, "dilation must be a whole number"),
+        (lambda: L.Conv2DTranspose(4, padding=1), MAP, "SAME or VALID"),
+        (lambda: L.GroupNorm(2), MAP, "2 groups must divide the 3 channels"),
+        (lambda: L.MultiHeadAttention(4), TOKENS, "4 heads must divide the width of 6"),
+        (lambda: L.MultiHeadAttention(3), MAP, "needs tokens"),
+        (lambda: L.PatchEmbedding(8, 14), (28, 32, 3), "multiple of 14, such as 28 or 42"),
+        (lambda: L.PatchEmbedding(8, 14), MAP, "multiple of 14, such as 14"),
+        (lambda: L.PositionEmbedding(3), TOKENS, "needs maps"),
+        (L.FirstToken, MAP, "needs tokens"),
+        (lambda: L.SqueezeExcite(2, gate="tanh"), MAP, "gate is one of relu, silu"),
+        (lambda: L.StochasticDepth(1), MAP, "below 1"),
+        (lambda: L.Reshape((4, -1)), MAP, "126 values do not make"),
+        (lambda: L.Reshape((-1, -1)), MAP, "at most one -1"),
+        (lambda: L.UpSample(1.5), MAP, "factor must be a whole number"),
+        (lambda: L.UpSample(2, "cubic"), MAP, "one of nearest, bilinear"),
+    ],
+)
+def test_a_bad_shape_or_argument_is_refused_in_plain_words(make, shape, words):
+    with pytest.raises(BareflowError, match=words):
+        L.sketch(make(), shape)
+
+
+@pytest.mark.parametrize(
+    ("layer", "shape", "count"),
+    [
+        (L.Conv2D(3, 5, groups=3), MAP, 42 * 25 * 3),
+        (L.Conv2DTranspose(2), MAP, 42 * 9 * 3 * 2),
+        (L.Dense(4), TOKENS, 5 * 6 * 4),
+        (L.MultiHeadAttention(2), TOKENS, 4 * 5 * 6 * 6 + 2 * 5 * 5 * 6),
+        (L.SqueezeExcite(2), MAP, 2 * 3 * 2),
+        (L.PositionEmbedding(5), MAP, 0),
+    ],
+)
+def test_multiply_adds(layer, shape, count):
+    L.sketch(layer, shape)
+    assert summarize_layer(layer).multiply_adds == count

@@ -30,25 +30,57 @@ def every_pattern():
         *(L.Conv2D(4, 3, 2, 1), L.ReLU(), L.BatchNorm(0.5), Negated(), L.MaxPool()),
         *(L.Flatten(), L.Dense(6, bias=False), L.BatchNorm(0.5), L.ReLU(), L.Dense(3)),
     )
+    return with_random_weights(net)
+
+
+def newer_patterns():
+    def scaled(*layers):
+        return L.Residual(
+            L.Sequential(L.LayerNorm(), *layers, L.LayerScale(), L.StochasticDepth(0.3))
+        )
+
+    net = L.Sequential(
+        *(L.Conv2D(4, dilation=2), L.Conv2D(4, groups=2), L.BatchNorm(0.5), L.ReLU()),
+        *(L.Conv2D(4, 5, groups=4), L.freeze(L.BatchNorm()), L.ReLU()),
+        *(L.Conv2D(8, 3, 2, groups=4, bias=False), L.BatchNorm(0.5)),
+        *(L.Conv2D(8, 1, bias=False), L.LayerScale(), L.PositionEmbedding(3), L.Tokens()),
+        scaled(L.MultiHeadAttention(2)),
+        scaled(L.Dense(5), L.ExactGELU(), L.Dense(8)),
+        *(L.MultiHeadAttention(4), L.Dense(4), L.BatchNorm(0.5), L.ReLU(), L.FirstToken()),
+    )
+    return with_random_weights(net)
+
+
+def with_random_weights(net):
     rng = np.random.default_rng(0)
     weights = {path: rng.normal(0, 0.4, shape) for path, shape in L.sketch(net, SHAPE).items()}
     positive = {path: abs(value) + 0.5 for path, value in weights.items() if "variance" in path}
     return L.build(net, SHAPE, weights=weights | positive)
 
 
-@pytest.mark.parametrize("on_cpu", [True, False])
-@pytest.mark.parametrize(("training", "fixed"), [(True, False), (False, False), (False, True)])
-def test_a_rewritten_tree_computes_the_same(training, fixed, on_cpu):
+MODES = [(True, False), (False, False), (False, True)]
+
+
+@pytest.mark.parametrize(
+    ("make", "training", "fixed", "on_cpu"),
+    [
+        *((every_pattern, *mode, on_cpu) for mode in MODES for on_cpu in (True, False)),
+        (newer_patterns, True, False, True),
+        (newer_patterns, False, True, True),
+        (newer_patterns, False, False, False),
+    ],
+)
+def test_a_rewritten_tree_computes_the_same(make, training, fixed, on_cpu):
     x = tf.random.stateless_normal((7, *SHAPE), (1, 2))
 
     def results(rewrite):
-        net = every_pattern()
+        net = make()
         before, running = L.describe(net), rewrite(net)
 
         @tf.function(autograph=False)
         def step(x):
             with tf.GradientTape() as tape:
-                y = running(x, L.Mode(training))
+                y = running(x, L.Mode(training, tf.constant([1, 2], tf.int64)))
                 loss = tf.reduce_sum(tf.sin(y))
             return y, tape.gradient(loss, L.trainable_variables(net)) if training else {}
 
@@ -61,7 +93,7 @@ def test_a_rewritten_tree_computes_the_same(training, fixed, on_cpu):
         np.testing.assert_allclose(ours, theirs, atol=3e-4, rtol=1e-3)
 
 
-@pytest.mark.parametrize("activation", [L.GELU, L.QuickGELU, L.SiLU])
+@pytest.mark.parametrize("activation", [L.GELU, L.ExactGELU, L.QuickGELU, L.SiLU, L.HardSwish])
 @pytest.mark.parametrize(("dtype", "tolerance"), [(tf.float32, 1e-5), (tf.bfloat16, 5e-3)])
 def test_compiled_activations_match_the_plain_ones(activation, dtype, tolerance):
     x, dy = tf.unstack(tf.cast(4 * tf.random.stateless_normal((2, 41, *SHAPE), (1, 2)), dtype))
@@ -78,6 +110,42 @@ def test_compiled_activations_match_the_plain_ones(activation, dtype, tolerance)
     np.testing.assert_allclose(ours, theirs, rtol=tolerance, atol=1e-4)
     (unit,) = trace_layers(engine.Classifier(plain, ()), 41)
     assert unit.forward[-1].startswith("XLA(")
+
+
+@pytest.mark.parametrize(("dtype", "tolerance"), [(tf.float32, 1e-5), (tf.bfloat16, 0.02)])
+@pytest.mark.parametrize(
+    ("layer", "shape", "training", "stand_in"),
+    [
+        (L.Conv2D(3, 3, 2, 1, groups=3), SHAPE, True, "TrainedDepthwise"),
+        (L.Conv2D(3, (5, 4), 2, groups=3), SHAPE, True, "TrainedDepthwise"),
+        (L.Conv2D(3, 5, 3, "VALID", groups=3), SHAPE, True, "TrainedDepthwise"),
+        (L.Conv2D(3, 7, groups=3), (2, 2, 3), True, "TrainedDepthwise"),
+        (L.MultiHeadAttention(2), (257, 8), True, "FoldedAttention"),
+        (L.Conv2D(4, groups=2), (32, 32, 4), True, "FoldedConv"),
+        (L.Sequential(L.Dense(8), L.LayerScale()), (1000, 4), True, "FoldedDense"),
+        (L.LayerNorm(0.1), (257, 32), False, "CompiledLayerNorm"),
+    ],
+)
+def test_a_stand_in_matches_its_layer_in_both_types(
+    layer, shape, training, stand_in, dtype, tolerance
+):
+    rng = np.random.default_rng(0)
+    weights = {path: rng.normal(0, 0.4, size) for path, size in L.sketch(layer, shape).items()}
+    fast = speed_up(L.build(layer, shape, weights=weights), training)
+    assert [type(part).__name__ for part in L.children(fast).values()] == [stand_in]
+    x = tf.constant(rng.normal(size=(3, *shape)), dtype)
+    dy = tf.constant(rng.normal(size=(3, *layer.output_shape)), dtype)
+
+    def results(net, x, dy):
+        with tf.GradientTape() as tape:
+            tape.watch(x)
+            y = net(x, L.Mode(training))
+        return [y, *tape.gradient(y, [x, *L.variables(layer).values()], dy)]
+
+    exact = results(layer, tf.cast(x, tf.float32), tf.cast(dy, tf.float32))
+    for ours, theirs in zip(tf.function(results, autograph=False)(fast, x, dy), exact, strict=True):
+        error = tf.cast(ours, tf.float32) - theirs
+        assert np.linalg.norm(error) < tolerance * np.linalg.norm(theirs)
 
 
 def test_the_op_view_shows_what_really_runs():
