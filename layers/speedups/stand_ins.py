@@ -113,7 +113,7 @@ class FusedBatchNorm(StandIn):
 class CompiledActivation(StandIn):
     def compute(self, x: tf.Tensor, mode: L.Mode) -> tf.Tensor:
         (layer,) = self.replaced
-        if is_too_small_to_compile(x):
+        if _is_too_small_to_compile(x):
             return layer.compute(x, mode)
         return in_one_pass(lambda x: layer.compute(x, mode), x)
 
@@ -121,7 +121,7 @@ class CompiledActivation(StandIn):
 class HashedDropout(StandIn):
     def compute(self, x: tf.Tensor, mode: L.Mode) -> tf.Tensor:
         (layer,) = self.replaced
-        if is_too_small_to_compile(x):
+        if _is_too_small_to_compile(x):
             return layer.compute(x, mode)
         return dropout(x, layer.rate, L.layer_key(layer, mode))
 
@@ -138,5 +138,5 @@ def once_if(fixed: bool) -> AbstractContextManager:
     return tf.init_scope() if fixed else nullcontext()
 
 
-def is_too_small_to_compile(x: tf.Tensor) -> bool:
+def _is_too_small_to_compile(x: tf.Tensor) -> bool:
     return (x.shape.num_elements() or 0) < SMALLEST_COMPILED

@@ -4,7 +4,7 @@ import tensorflow as tf
 
 from ... import layers as L
 from ..example_norms import standardize
-from .stand_ins import StandIn, finish, is_too_small_to_compile, once_if
+from .stand_ins import SMALLEST_COMPILED, StandIn, finish, once_if
 
 
 class FoldedAttention(StandIn):
@@ -60,7 +60,8 @@ class CompiledLayerNorm(StandIn):
 
     def compute(self, x: tf.Tensor, mode: L.Mode) -> tf.Tensor:
         (norm,) = self.replaced
-        if is_too_small_to_compile(x):
+        # By one example's size, as a trace for inference serves every batch size.
+        if x.shape[1:].num_elements() < SMALLEST_COMPILED:
             return norm.compute(x, mode)
         return _layer_norm(x, norm.gamma.value(), norm.beta.value(), norm.epsilon)
 

@@ -46,7 +46,7 @@ def newer_patterns():
         *(L.Conv2D(8, 1, bias=False), L.LayerScale(), L.PositionEmbedding(3), L.Tokens()),
         scaled(L.MultiHeadAttention(2)),
         scaled(L.Dense(5), L.ExactGELU(), L.Dense(8)),
-        *(L.MultiHeadAttention(4), L.Dense(4), L.BatchNorm(0.5), L.ReLU(), L.FirstToken()),
+        *(L.Residual(L.MultiHeadAttention(4)), L.Dense(4), L.BatchNorm(0.5), L.Flatten()),
     )
     return with_random_weights(net)
 
@@ -123,7 +123,7 @@ def test_compiled_activations_match_the_plain_ones(activation, dtype, tolerance)
         (L.MultiHeadAttention(2), (257, 8), True, "FoldedAttention"),
         (L.Conv2D(4, groups=2), (32, 32, 4), True, "FoldedConv"),
         (L.Sequential(L.Dense(8), L.LayerScale()), (1000, 4), True, "FoldedDense"),
-        (L.LayerNorm(0.1), (257, 32), False, "CompiledLayerNorm"),
+        (L.LayerNorm(0.1), (257, 64), False, "CompiledLayerNorm"),
     ],
 )
 def test_a_stand_in_matches_its_layer_in_both_types(
