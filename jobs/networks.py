@@ -28,6 +28,7 @@ def create_network(spec: RunSpec, classes: int, like: Record | None = None) -> L
             raise BareflowError(
                 "That run has layers of your own. Name its network with --model=my_net.py:function."
             )
+    is_new = net is None
     net = net or models.create(spec.model, classes, spec.width)
     for pattern in spec.freeze or ():
         matches = [layer for path, layer in L.walk(net) if fnmatchcase(path, pattern)]
@@ -38,7 +39,17 @@ def create_network(spec: RunSpec, classes: int, like: Record | None = None) -> L
             )
         for layer in matches:
             L.freeze(layer)
+    if is_new and spec.dropout_scale != 1:
+        _scale_dropout(net, spec.dropout_scale)
     return net
+
+
+def _scale_dropout(net: L.Layer, scale: float) -> None:
+    layers = [layer for _, layer in L.walk(net) if isinstance(layer, L.Dropout | L.StochasticDepth)]
+    if all(layer.frozen or not layer.rate for layer in layers):
+        raise BareflowError("No dropout trains in this network. Leave out --dropout_scale.")
+    for layer in layers:
+        layer.rate *= scale
 
 
 def _adapted(net: L.Layer, record: Record, spec: RunSpec, classes: int) -> L.Layer:

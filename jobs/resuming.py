@@ -17,7 +17,16 @@ from .networks import create_network
 from .planning import with_optimizer
 from .request import OPTIONS, Flags, remembered, same_model
 
-FIXED_IN_A_BRANCH = ("recipe", "model", "width", "init", "validation", "max_images", "group_by")
+FIXED_IN_A_BRANCH = (
+    "recipe",
+    "model",
+    "width",
+    "init",
+    "validation",
+    "max_images",
+    "group_by",
+    "dropout_scale",
+)
 """A branch goes on with its parent's weights and history, so it needs its network and split."""
 
 

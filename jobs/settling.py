@@ -67,7 +67,9 @@ def _new(folder: RunFolder, given: Flags, sources: Sources) -> Job:
         raise trained_from_python(folder)
     spec, left_to_data = new_spec(flags, sources)
     start = starting_run(spec.init)
-    by_name = spec.model in models.ARCHITECTURES or {"model", "width"} & flags.keys()
+    by_name = (
+        spec.model in models.ARCHITECTURES or {"model", "width", "dropout_scale"} & flags.keys()
+    )
     like = start.read_record() if start and not by_name else None
     source = sources(str(spec.data), spec.part(datasets.Reading))
     return Job(spec, folder, source, remembered(flags), set(given), None, like, left_to_data)

@@ -48,6 +48,9 @@ class RunSpec(Reading, Augmentation, Limits, Settings):
     freeze: Names | None = option(
         (), "Layer paths or patterns to keep as they are; empty for none."
     )
+    dropout_scale: float = option(
+        1.0, "Multiply the rates of dropout and stochastic depth by this.", lowest=0, highest=1
+    )
     cached_features: bool = option(
         False, "Run the frozen backbone once for each image, and train the head.", flag=False
     )

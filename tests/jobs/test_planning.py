@@ -5,6 +5,7 @@ import pytest
 from support import PLAIN, assert_same_run, tiny_data, write_photos
 
 from bareflow import BareflowError, jobs
+from bareflow import layers as L
 from bareflow.jobs.networks import create_network
 from bareflow.jobs.planning import suit_to_data
 from bareflow.jobs.settling import settle
@@ -54,6 +55,15 @@ def test_flags_change_a_recipe():
     assert planned("dogs_vs_cats_vgg16", max_images=0).spec.split_rule.limit is None
     spec = planned("mnist_cnn", optimizer="sgd").spec
     assert (spec.optimizer_options, spec.learning_rate) == ({}, 0.01)
+
+
+def test_dropout_can_be_scaled():
+    net = create_network(planned("dogs_vs_cats_vgg16", dropout_scale=0.5).spec, 2)
+    assert {layer.rate for _, layer in L.walk(net) if isinstance(layer, L.Dropout)} == {
+        0.15,
+        0.2,
+        0.25,
+    }
 
 
 def test_muon_alone_learns_with_a_network_that_it_was_not_tuned_for(tmp_path):
