@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import tensorflow as tf
-from PIL import Image
+from PIL import Image, ImageDraw
 from support import ROOT, saved_steps, write_photos
 
 PACKAGES = ("bin", "datasets", "engine", "jobs", "layers", "models", "recipes", "reports")
@@ -62,6 +62,18 @@ def workspace(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     write_photos(tmp_path / "my_photos", 45, 56)
     shutil.copy(tmp_path / "my_photos" / "red" / "0.png", "photo.jpg")
+    draw_face().save("animal.jpg")
+
+
+def draw_face():
+    """In the top right quarter of a plain ground."""
+    picture = Image.new("RGB", (224, 224), "lightgrey")
+    pen = ImageDraw.Draw(picture)
+    pen.ellipse((122, 12, 212, 102), "orange", "black", 3)
+    for left in (142, 178):
+        pen.ellipse((left, 38, left + 14, 52), "black")
+    pen.arc((144, 50, 190, 86), 20, 160, "black", 4)
+    return picture
 
 
 @pytest.mark.parametrize("example", sorted(ROOT.glob("examples/*.py")), ids=lambda file: file.name)
@@ -87,6 +99,19 @@ def guide_learns_and_restores(names, printed):
     assert tf.train.load_variable(names["path"], "step/.ATTRIBUTES/VARIABLE_VALUE") == 300
 
 
+def attention_learns_and_finds_the_face(names, printed):
+    assert (names["guesses"] == names["data"].test.labels).mean() > 0.7
+    looks = names["looks"]
+    assert looks[:, :8, 8:].sum() > 0.5 * looks.sum()  # Twice what an even spread would give.
+    panels = np.hsplit(np.asarray(Image.open("attention.png")), 7)
+    np.testing.assert_array_equal(panels[0], names["image"])
+    for look, panel in zip(looks, panels[1:], strict=True):
+        row, column = 14 * np.array(np.unravel_index(look.argmax(), look.shape))
+        favourite = np.s_[row : row + 14, column : column + 14]
+        np.testing.assert_array_equal(panel[favourite], panels[0][favourite])
+        assert panel.mean() < 0.8 * panels[0].mean()
+
+
 def library_predicts_exports_and_trains(names, printed):
     assert printed.startswith("red ") and Path("exported/saved_model.pb").exists()
     assert names["history"][-1]["train_loss"] < names["history"][0]["train_loss"]
@@ -95,6 +120,7 @@ def library_predicts_exports_and_trains(names, printed):
 
 OUTCOMES = {
     "README.md": readme_trains_and_saves,
+    "attention.md": attention_learns_and_finds_the_face,
     "export.md": export_resizes_without_scaling,
     "guide.md": guide_learns_and_restores,
     "library.md": library_predicts_exports_and_trains,
