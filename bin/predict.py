@@ -6,7 +6,7 @@ bareflow-predict --model=resnet50 photo.jpg          ImageNet's classes
 
 import csv
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import TextIO
@@ -25,6 +25,8 @@ flags.DEFINE_string("run_dir", None, "The run's folder.")
 flags.DEFINE_string("model", None, "In place of a run: a network with ImageNet weights.")
 flags.DEFINE_integer("top_k", 1, "How many classes to list for each image.", 1)
 flags.DEFINE_string("output", None, "Write to this file, not to standard output.")
+flags.DEFINE_bool("flag_unfamiliar", False, "Add a column: 1 for an image unlike any that trained.")
+flags.DEFINE_string("sort_into", None, "Also copy each photo into a folder for its class, in here.")
 flags.mark_flags_as_mutual_exclusive(["run_dir", "model"], required=True)
 flag_definitions.define_checkpoint()
 flag_definitions.define_mirroring()
@@ -35,6 +37,7 @@ HEADER = ("path", "rank", "class", "class_index", "probability")
 
 def main(paths: list[str]) -> int:
     from bareflow import datasets, jobs
+    from bareflow.jobs.sorting import Sorter
 
     if not paths:
         raise BareflowError("Name the images or folders to classify, after the flags.")
@@ -43,19 +46,29 @@ def main(paths: list[str]) -> int:
     else:
         flag_definitions.refuse(("checkpoint",), "with --model, which has one set of weights")
         model = jobs.load_imagenet(FLAGS.model, **flag_definitions.given("precision", "reference"))
+    sorter = Sorter(Path(FLAGS.sort_into).expanduser(), model.classes) if FLAGS.sort_into else None
+    flagging = FLAGS.flag_unfamiliar or bool(sorter and "spec" in model.record)
+    files: Iterable[str | Path] = paths
+    if sorter:  # The copies may lie among the photos, and are not to be sorted in their turn.
+        copies = sorter.folder.resolve()
+        found = datasets.find_images(paths)
+        files = [file for file in found if not file.parent.resolve().is_relative_to(copies)]
     seen = unread = 0
     with _output() as output:
         writer = csv.writer(output, lineterminator="\n")
-        writer.writerow(HEADER)
-        for path, result in model.predict_files(paths, FLAGS.flip):
+        writer.writerow([*HEADER, "unfamiliar"] if FLAGS.flag_unfamiliar else HEADER)
+        for path, result in model.predict_files(files, FLAGS.flip, flagging):
             seen += 1
             if isinstance(result, datasets.Skipped):
                 unread += 1
                 console.notice(visible(f"Skipped {path}: {result.reason}"))
                 continue
+            if sorter:
+                sorter.copy(path, result)
+            mark = [int(bool(result.unfamiliar))] if FLAGS.flag_unfamiliar else []
             for rank, (index, name, probability) in enumerate(result.top(FLAGS.top_k), 1):
                 where, what = _cell(str(path), output), _cell(name, output)
-                writer.writerow([where, rank, what, index, f"{probability:.6f}"])
+                writer.writerow([where, rank, what, index, f"{probability:.6f}", *mark])
             output.flush()
         if not seen:
             raise BareflowError(f"There are no images in {', '.join(paths)}.")

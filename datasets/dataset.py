@@ -42,7 +42,7 @@ class Rows:
 @dataclass(frozen=True, eq=False)
 class Split:
     name: str  # "train", "validation", "test" or "all"
-    inputs: np.ndarray | Rows = field(repr=False)  # uint8 [N, H, W, C], or features [N, D]
+    inputs: Any = field(repr=False)  # indexed as uint8 [N, H, W, C], or as features [N, D]
     labels: np.ndarray = field(repr=False)  # int32 [N]
     paths: Sequence[str] | None = field(default=None, repr=False)
     digests: np.ndarray | None = field(default=None, repr=False)  # equal for identical files

@@ -1,10 +1,12 @@
 """Which examples are so closely related that one must not train while another is scored."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
+from ..preprocessing import ImageFormat
 from . import copies
 from .dataset import Rows
 from .examples import Examples
@@ -27,10 +29,17 @@ class Kinship:
 
 
 def find_kinship(
-    examples: Examples, labels: np.ndarray, group_names: Sequence[str] | None = None
+    examples: Examples,
+    labels: np.ndarray,
+    group_names: Sequence[str] | None = None,
+    own: ImageFormat | None = None,
 ) -> Kinship:
-    images = examples.images
-    if images.shape[-1] not in (1, 3):  # An array with transparency
+    """`own` is the format that the source's images came in."""
+    images: Any = examples.images
+    if own and 2 * own.height * own.width < images.shape[1] * images.shape[2]:
+        # Enlarging has made the noise of a resaved copy look like content.
+        images = Rows(images, np.arange(len(images)), replace(own, channels=images.shape[3]))
+    elif images.shape[-1] not in (1, 3):  # An array with transparency
         images = Rows(images, np.arange(len(images)), own_format(images.shape))[:]
     sketches = copies.sketches(images, examples.rows)
     same = copies.copy_groups(images, examples.rows, sketches, examples.digests)

@@ -63,7 +63,9 @@ def load(
     classes = _training_classes(found)
     _require_classes(classes, opened.location)
     groups = None if names is None else [names[file] for file in found.files or ()]
-    data = _dataset(opened.name, found, classes, chosen_format, rule, seed, groups, seen)
+    data = _dataset(
+        opened.name, found, classes, chosen_format, rule, seed, groups, seen, opened.image_format
+    )
 
     def as_format_1(stored: ImageFormat) -> Dataset:
         old_format = _with_old_pixels(image_format or stored, stored)
@@ -134,11 +136,12 @@ def _dataset(
     seed: int,
     groups: Sequence[str] | None = None,
     seen: Seen | None = None,
+    own: ImageFormat | None = None,
 ) -> Dataset:
     image_format = image_format or own_format(examples.images.shape)
     remedy = "Every class needs training images: add some, or rename or remove the class."
     labels = labels_by_name(examples, np.arange(len(examples.rows)), classes, remedy)
-    kin = find_kinship(examples, labels, groups)
+    kin = find_kinship(examples, labels, groups, own)
     separation = separate(examples, labels, kin, rule, seed, seen)
     sides = separation.sides
     if (
@@ -159,7 +162,10 @@ def _dataset(
         chosen = np.flatnonzero(sides == side)
         split = examples.split(SPLITS[side], chosen, labels[chosen], image_format)
         splits[side] = replace(
-            split, families=kin.families[chosen], leaking=separation.leaking[chosen]
+            split,
+            digests=examples.digests[chosen],
+            families=kin.families[chosen],
+            leaking=(separation.leaking | separation.trained)[chosen],
         )
     trains, contradicted = sides == TRAIN, np.flatnonzero(separation.contradicted).tolist()
     held = examples.digests[(sides == VALIDATION) & ~separation.leaking]

@@ -58,7 +58,10 @@ def load_for_scoring(
     chosen = found.split(name, wanted, labels_by_name(found, wanted, classes, remedy), image_format)
     if seen:
         kin = find_kinship(
-            found, found.labels, [names[f] for f in found.files or ()] if names else None
+            found,
+            found.labels,
+            [names[f] for f in found.files or ()] if names else None,
+            source.image_format,
         )
         leaking = with_relatives(seen.holds(found.digests, kin.sketches), kin.families)
         chosen = replace(

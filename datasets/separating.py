@@ -23,6 +23,8 @@ class Separation:
     """Left out, as the same picture has another label."""
     leaking: np.ndarray
     """Held out by the source, but related to what trains or validates."""
+    trained: np.ndarray
+    """By the starting weights."""
 
 
 def separate(
@@ -46,9 +48,9 @@ def separate(
     # Our own splits give way. The source's are not ours to add to, so its examples are dropped.
     leaking = (own > TRAIN) & (lowest != sides)
     separation = Separation(
-        np.where(leaking, UNUSED, lowest).astype(np.int8), contradicted, leaking
+        np.where(leaking, UNUSED, lowest).astype(np.int8), contradicted, leaking, trained
     )
-    _tell(examples, kin, separation, trained)
+    _tell(examples, kin, separation)
     return separation
 
 
@@ -77,7 +79,9 @@ def _as_format_1_did(
         is_ours[np.flatnonzero(is_ours)[: rule.first]] = False
     lowest = lowest_side(np.where(is_ours, sides, UNUSED), grouped(examples.digests))
     sides = np.where(is_ours, lowest, sides).astype(np.int8)
-    return Separation(sides, none, (sides > TRAIN) & with_relatives(sides == TRAIN, kin.copies))
+    return Separation(
+        sides, none, (sides > TRAIN) & with_relatives(sides == TRAIN, kin.copies), none
+    )
 
 
 def list_duplicates(
@@ -101,7 +105,9 @@ def list_duplicates(
     )
 
 
-def _tell(examples: Examples, kin: Kinship, separation: Separation, trained: np.ndarray) -> None:
+def _tell(examples: Examples, kin: Kinship, separation: Separation) -> None:
+    trained = separation.trained
+
     def warn(left_out: np.ndarray, what: str, reason: str) -> None:
         if left_out.any():
             count, first = f"{left_out.sum():,}", examples.name_of(int(left_out.argmax()))

@@ -77,6 +77,25 @@ class Classifier:
         )
         return function.get_concrete_function(tf.TensorSpec((batch, *self.net.input_shape), dtype))
 
+    def logits_and_features(self, inputs: np.ndarray) -> list[np.ndarray]:
+        """For one batch. The features are what the output layer takes."""
+        return [tensor.numpy() for tensor in self._with_features(inputs)]
+
+    @cached_property
+    def _with_features(self) -> tf.types.experimental.PolymorphicFunction:
+        def run(inputs: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+            taken = []
+
+            def note(layer: L.Layer, x: tf.Tensor, mode: L.Mode) -> tf.Tensor:
+                taken.append(x)
+                return layer.compute(x, mode)
+
+            logits = self.forward(inputs, L.Mode(tap=note))
+            features = tf.cast(taken[-1], tf.float32)
+            return logits, tf.reshape(features, [-1, math.prod(features.shape[1:])])
+
+        return tf.function(run, autograph=False, reduce_retracing=True)
+
     @cached_property
     def batch_size(self) -> int:
         largest = max(math.prod(layer.output_shape) for _, layer in L.walk(self.net))

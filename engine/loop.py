@@ -93,6 +93,19 @@ class Loop:
         self._log("stop")
         self.team.wait_for_all()  # None may leave while the chief is still saving.
 
+    def take_as_epoch(self, fitted: Score, validation: Score | None) -> Row:
+        """Record and save weights that were found in one go, and not by steps."""
+        self.progress.add_step(fitted.count, fitted.loss, fitted.accuracy * fitted.count, 0.0)
+        row = self.progress.finish_epoch(self._columns(validation) if validation else {})
+        self._save()
+        return row
+
+    def _columns(self, validation: Score) -> Row:
+        columns = {"val_loss": validation.loss, "val_accuracy": validation.accuracy}
+        if self.batches.settings.balance_classes:
+            columns["val_balanced_accuracy"] = validation.balanced_accuracy
+        return columns
+
     def _train_epoch(self, after_step: Callable[[], None]) -> None:
         progress = self.progress
         self._between_steps()
@@ -108,7 +121,7 @@ class Loop:
         limits, step = self.limits, self.progress.step
         overdue = time.monotonic() - self.last_save > 60 * limits.checkpoint_every_minutes
         # The processes of a team have their own clocks and signals, and must act as one.
-        wishes = np.array([bool(self.signals), self._out_of_time(), overdue], np.float64)
+        wishes = np.array([bool(self.signals), self.out_of_time(), overdue], np.float64)
         signalled, out_of_time, overdue = self.team.sum_over_processes(wishes)
         if signalled or out_of_time:
             raise _Stop("a signal" if signalled else "--max_minutes")
@@ -125,9 +138,7 @@ class Loop:
         scores, validation = {"learning_rate": self._rate(self._place - 1)}, None
         if data.validation is not None:
             validation = self._evaluate(data.validation)
-            scores |= {"val_loss": validation.loss, "val_accuracy": validation.accuracy}
-            if settings.balance_classes:
-                scores["val_balanced_accuracy"] = validation.balanced_accuracy
+            scores |= self._columns(validation)
         if settings.test_curve and data.test is not None:
             test = self._evaluate(data.test)
             scores |= {"test_loss": test.loss, "test_accuracy": test.accuracy}
@@ -174,7 +185,7 @@ class Loop:
     def _rate(self, place: int) -> float:
         return self.step.optimizer.schedule(place, self.limits.epochs * self.batches.per_epoch)
 
-    def _out_of_time(self) -> bool:
+    def out_of_time(self) -> bool:
         minutes = self.limits.max_minutes
         return minutes is not None and time.monotonic() - self.started > 60 * minutes
 

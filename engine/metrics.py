@@ -1,11 +1,14 @@
 """Scores of a split, all derived from what was predicted for each example."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
+from .data import Split
+
+CROSS_VALIDATED = "cross-validated"
 Z_95 = 1.959964
 
 
@@ -77,12 +80,24 @@ class Score:
     def f1(self) -> np.ndarray:
         return 2 * self._hits / np.maximum(self.support + self._tally(self.predicted), 1)
 
+    def without(self, left_out: np.ndarray) -> "Score":
+        names = ("labels", "predicted", "confidence", "losses", "families")
+        kept = {n: array[~left_out] for n in names if (array := getattr(self, n)) is not None}
+        return replace(self, **kept, left_out=self.left_out + int(left_out.sum()))
+
     @property
     def _hits(self) -> np.ndarray:
         return self._tally(self.labels[self.labels == self.predicted])
 
     def _tally(self, labels: np.ndarray) -> np.ndarray:
         return np.bincount(labels, minlength=len(self.classes))
+
+
+def score_of(name: str, classes: tuple[str, ...], split: Split, logits: np.ndarray) -> Score:
+    scores = log_softmax(logits)
+    losses, confidence = -scores[np.arange(len(scores)), split.labels], np.exp(scores.max(axis=1))
+    predicted = scores.argmax(axis=1)
+    return Score(name, classes, split.labels, predicted, confidence, losses, split.families)
 
 
 def log_softmax(logits: np.ndarray) -> np.ndarray:

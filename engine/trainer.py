@@ -134,7 +134,7 @@ class Trainer:
         for name in ("train", "validation", "test"):
             if split is getattr(self._given_data, name):  # A run of format 1 has its own.
                 split = getattr(self.data, name) or split
-        scored = split.without_leaks()
+        scored = split if split.name == "train" else split.without_leaks()
         if not len(scored.labels):
             raise BareflowError(f"Every {split.name} image is a copy of a training image.")
         score = self.classifier.evaluate(scored, team=self.team)

@@ -9,12 +9,15 @@ networks     the spec → the network
 assembly     the spec → first weights, optimiser and trainer
 announcing   what was understood, and what is planned
 features     a frozen backbone's output for each image
-head         the trainer of a head on those features
+head         a head on those features
+auditing     what held-out answers tell of the labels and their number
 reporting    what the report shows
 monitoring   a trainer's loop, in view
+solved_head  a head that is solved for, in place of the loop
+finetuning   the second phase
 training     all of the above, in one phase or two
 
-`opening`, `predicting`, `evaluating` and `exporting` put a stored run to use.
+`opening`, `predicting`, `evaluating`, `sorting` and `exporting` put a stored run to use.
 """
 
 from .monitoring import fit

@@ -29,6 +29,8 @@ def announce_data(spec: RunSpec, data: datasets.Dataset) -> None:
     made = f"held out of the training images{whole}"
     origins = (f"{split.name}: {data.origins.get(split.name, made)}" for split in splits)
     log.info("  Splits: %s", "; ".join(origins))
+    if spec.solved and data.validation is None:
+        log.info("  Each training image is scored by a head that saw neither it nor its copies.")
     tally = np.transpose([np.bincount(s.labels, minlength=len(data.classes)) for s in splits])
     listed = [
         f"{shorten(visible(name), 40)} {'/'.join(map(str, row))}"
@@ -40,6 +42,15 @@ def announce_data(spec: RunSpec, data: datasets.Dataset) -> None:
 
 
 def announce_plan(spec: RunSpec, folder: RunFolder) -> None:
+    if spec.solved:
+        log.info(
+            "Plan: solve for a head on the cached features of a frozen %s; no mirroring", spec.model
+        )
+        log.info(
+            "  --init=scratch trains a small network instead, and --epochs=N the head by steps."
+        )
+        log.info("Run folder: %s", folder.path)
+        return
     what = "a head on the cached features of a frozen " if spec.cached_features else ""
     rule = f"{spec.optimizer} at {spec.learning_rate:g} ({spec.schedule})"
     length = f"batch {spec.batch_size}, {spec.epochs} epochs"
@@ -52,15 +63,17 @@ def announce_plan(spec: RunSpec, folder: RunFolder) -> None:
     else:
         flip = f"mirroring (--flip={spec.flip})"
     log.info("Plan: train %s%s; %s; %s; %s", what, spec.model, rule, length, flip)
+    if spec.recipe == "cifar10_fast":
+        log.info("  That is from scratch. --init=imagenet uses a pretrained backbone instead.")
     log.info("Run folder: %s", folder.path)
 
 
 def list_what_was_left_out(data: datasets.Dataset, folder: RunFolder) -> None:
     skipped = [(item.path, item.reason) for item in data.skipped]
-    if _write_table(folder.path / "skipped.csv", ("path", "reason"), skipped):
+    if write_table(folder.path / "skipped.csv", ("path", "reason"), skipped):
         log.warning("The %d skipped files are listed in %s/skipped.csv", len(skipped), folder.path)
     heading = ("group", "path", "label", "use")
-    if _write_table(folder.path / "duplicates.csv", heading, data.duplicates):
+    if write_table(folder.path / "duplicates.csv", heading, data.duplicates):
         log.warning(
             "%d images are copies of one another, and are listed in %s/duplicates.csv",
             len(data.duplicates),
@@ -68,7 +81,7 @@ def list_what_was_left_out(data: datasets.Dataset, folder: RunFolder) -> None:
         )
 
 
-def _write_table(file: Path, heading: Sequence[str], rows: Sequence[Sequence[object]]) -> bool:
+def write_table(file: Path, heading: Sequence[str], rows: Sequence[Sequence[object]]) -> bool:
     """With no rows there is no file."""
     if not rows:
         file.unlink(missing_ok=True)

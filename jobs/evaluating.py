@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .. import datasets
+from ..engine.store.migrations import Record
 from ..engine.store.run_folder import RunFolder
 from ..errors import BareflowError
 from ..preprocessing import ImageFormat
@@ -20,6 +21,16 @@ class Chosen(NamedTuple):
     left_out: int = 0
     validated: bool = False
     """Whether any of them was in the run's validation split."""
+
+
+def wants_cross_validation(
+    record: Record, location: str | os.PathLike[str] | None, name: str | None
+) -> bool:
+    """It stands in for the validation split that a solved head does not have."""
+    spec, held = record.get("spec", {}), record.get("held_out", ())
+    if not spec.get("solved") or "validation" in held or location:
+        return False
+    return name == "validation" or (name is None and "test" not in held)
 
 
 def choose_images(
@@ -96,11 +107,11 @@ def _own_split(
 
 
 def _without_leaks(split: datasets.Split) -> Chosen:
-    kept = split.without_leaks()
+    kept = split if split.name == "train" else split.without_leaks()
     if not len(kept):
         raise BareflowError(
             f"The weights trained on all {len(split):,} of these images, or on copies of them.\n"
-            "Name new ones with --data, or score these all the same with --split=all."
+            "Name new ones, leave out --data for the run's own score, or add --split=all."
         )
     if len(kept) < len(split) and split.name == "all":
         kept = replace(kept, name="unseen")

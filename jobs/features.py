@@ -1,10 +1,16 @@
-"""A frozen backbone's output for each image, computed once and kept in the user's cache."""
+"""A frozen backbone's output for each image, computed once and kept in the user's cache.
+
+One file for each backbone and image format holds records of an image's digest and its features.
+It only grows, so a killed pass goes on after its last whole record.
+"""
 
 import hashlib
 import json
 import os
+import weakref
 from dataclasses import asdict, replace
 from pathlib import Path
+from typing import BinaryIO
 
 import numpy as np
 
@@ -13,8 +19,28 @@ from .. import layers as L
 from ..datasets.cache import open_entry, writing
 from ..engine import hardware
 from ..engine.data import one_ahead
-from ..files import partial_path, sync
 from ..reports import console
+
+DIGEST_BYTES = 8
+
+
+class Features:
+    """Rows of that file. They are read when indexed, so memory does not grow with their number."""
+
+    dtype = np.dtype(np.float32)
+
+    def __init__(self, file: BinaryIO, offsets: np.ndarray, width: int) -> None:
+        self._descriptor, self._offsets = os.dup(file.fileno()), offsets
+        weakref.finalize(self, os.close, self._descriptor)
+        self.shape = len(offsets), width
+
+    def __len__(self) -> int:
+        return len(self._offsets)
+
+    def __getitem__(self, rows: slice | np.ndarray) -> np.ndarray:
+        size = self.dtype.itemsize * self.shape[1]
+        records = (os.pread(self._descriptor, size, at) for at in self._offsets[rows].tolist())
+        return np.frombuffer(bytearray().join(records), self.dtype).reshape(-1, self.shape[1])
 
 
 def feature_data(
@@ -26,38 +52,51 @@ def feature_data(
         L.describe(backbone.net),
         asdict(backbone.normalization),
         [backbone.dtype.name, backbone.reference, hardware.environment()],
-        [data.fingerprint, data.image_format and asdict(data.image_format)],
+        data.image_format and asdict(data.image_format),
     ]
     key = hashlib.sha256(json.dumps(decisive).encode()).hexdigest()[:32]
+    path = datasets.cache_folder() / "features" / f"{key}-images.float32"
+    (width,) = backbone.net.output_shape
 
     def features(split: datasets.Split) -> datasets.Split:
-        file = datasets.cache_folder() / "features" / f"{key}-{split.name}.float32"
-        shape = (len(split), *backbone.net.output_shape)
-        with writing(file):
-            if not file.exists() or file.stat().st_size != 4 * np.prod(shape):
-                _extract(backbone, split, file)
-            with open_entry(file) as opened:
-                inputs = np.memmap(opened, np.float32, "r", shape=shape)
-        return replace(split, inputs=np.asarray(inputs))
+        assert split.digests is not None
+        _extend(path, offsets, backbone, split)
+        places = np.array([offsets[digest] for digest in split.digests.tolist()])
+        return replace(split, inputs=Features(file, places, width))
 
-    validation, test = (split and features(split) for split in (data.validation, data.test))
-    return replace(data, train=features(data.train), validation=validation, test=test)
+    with writing(path):
+        offsets = _index(path, DIGEST_BYTES + Features.dtype.itemsize * width)
+        with open_entry(path) as file:
+            train = features(data.train)
+            validation, test = (split and features(split) for split in (data.validation, data.test))
+    return replace(data, train=train, validation=validation, test=test)
 
 
-def _extract(backbone: engine.Classifier, split: datasets.Split, file: Path) -> None:
-    """Append batch by batch, so that a killed pass goes on after its last whole batch."""
-    size, partial = backbone.batch_size, partial_path(file)
-    row_bytes = 4 * backbone.net.output_shape[0]
-    with (
-        partial.open("ab") as output,
-        console.bar(f"Features, {split.name}", len(split)) as advance,
-    ):
-        done = output.tell() // (size * row_bytes) * size
-        os.ftruncate(output.fileno(), done * row_bytes)
-        advance(done)
-        starts = range(done, len(split), size)
-        for images in one_ahead(lambda start: split.inputs[start : start + size], starts):
-            output.write(backbone.eval_step(images).numpy().tobytes())
-            advance(len(images))
-    sync(partial)
-    partial.replace(file)
+def _index(path: Path, record_bytes: int) -> dict[int, int]:
+    """Where each digest's features are. What a kill left of a last record is cut off."""
+    with path.open("a+b") as file:
+        end = file.truncate(file.tell() // record_bytes * record_bytes)
+        return {
+            int.from_bytes(os.pread(file.fileno(), DIGEST_BYTES, start)): start + DIGEST_BYTES
+            for start in range(0, end, record_bytes)
+        }
+
+
+def _extend(
+    path: Path, offsets: dict[int, int], backbone: engine.Classifier, split: datasets.Split
+) -> None:
+    assert split.digests is not None
+    missing = {d: row for row, d in enumerate(split.digests.tolist()) if d not in offsets}
+    if not missing:
+        return
+    rows, size = np.array(list(missing.values())), backbone.batch_size
+    batches = [rows[first : first + size] for first in range(0, len(rows), size)]
+    with path.open("ab") as file, console.bar(f"Features, {split.name}", len(rows)) as advance:
+        for batch, images in one_ahead(lambda batch: (batch, split.inputs[batch]), batches):
+            values = backbone.eval_step(images).numpy()
+            for digest, row in zip(split.digests[batch].tolist(), values, strict=True):
+                offsets[digest] = file.tell() + DIGEST_BYTES
+                file.write(digest.to_bytes(DIGEST_BYTES) + row.tobytes())
+            file.flush()
+            advance(len(batch))
+        os.fsync(file.fileno())

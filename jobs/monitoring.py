@@ -2,6 +2,7 @@
 
 import logging
 import time
+from collections.abc import Callable, Iterator
 from contextlib import closing, nullcontext
 from dataclasses import replace
 from typing import Any
@@ -11,7 +12,7 @@ from tensorflow.core.framework.graph_pb2 import GraphDef
 
 from .. import datasets, engine
 from .. import layers as L
-from ..engine.loop import Loop
+from ..engine.loop import Epoch, Loop
 from ..engine.store.progress import Row
 from ..engine.trainer import warn_if_idle
 from ..reports import console
@@ -52,6 +53,8 @@ class Monitor:
         self.trainer, self.data, self.whole = trainer, data, whole or trainer.classifier
         self.folder = trainer.folder if trainer.team.is_chief else None
         self.latest: engine.Score | None = None
+        self.audit: dict[str, Any] = {}
+        """More fields of the report."""
         self.next_report = time.monotonic() + FIRST_REPORT_SECONDS
 
     def run(self, limits: engine.Limits) -> Loop:
@@ -65,8 +68,8 @@ class Monitor:
                 closing(self._tensorboard()) if self.folder else nullcontext() as board,
                 console.bar("Training", total, done=progress.step) as advance,
             ):
-                for epoch in loop.epochs(lambda: advance(1)):
-                    log.info("%s", console.epoch_line(epoch.row, limits.epochs, epoch.seconds))
+                for epoch in self.epochs(loop, lambda: advance(1)):
+                    log.info("%s", self.describe(epoch, limits))
                     self.latest = epoch.validation
                     if board:
                         board.add(epoch.row)
@@ -77,6 +80,12 @@ class Monitor:
         if has_news and not loop.finished:
             self._report_progress()
         return loop
+
+    def epochs(self, loop: Loop, advance: Callable[[], None]) -> Iterator[Epoch]:
+        return loop.epochs(advance)
+
+    def describe(self, epoch: Epoch, limits: engine.Limits) -> str:
+        return console.epoch_line(epoch.row, limits.epochs, epoch.seconds)
 
     def conclude(self) -> tuple[engine.Score | None, str]:
         """Score the best checkpoint and write the final report. Returns the score, and its name."""
@@ -90,16 +99,18 @@ class Monitor:
             for split in (data.validation, data.test)
         )
         validation = validation and replace(validation, chose_epoch=snapshot.chosen)
-        self._report(validation or test, snapshot.description)
+        self.report(validation or test, snapshot.description)
         return test or validation, snapshot.description
 
     def _report_progress(self) -> None:
-        self._report(self.latest, f"the latest, epoch {self.trainer.state.progress.epoch}")
+        self.report(self.latest, f"the latest, epoch {self.trainer.state.progress.epoch}")
 
-    def _report(self, score: engine.Score | None, checkpoint: str) -> None:
+    def report(self, score: engine.Score | None, checkpoint: str) -> None:
         began = time.monotonic()
         if self.folder:
-            write_run_report(self.folder, self.trainer, self.whole, self.data, score, checkpoint)
+            write_run_report(
+                self.folder, self.trainer, self.whole, self.data, score, checkpoint, self.audit
+            )
             self.folder.log_event("report", seconds=round(time.monotonic() - began, 3))
         self.next_report = time.monotonic() + REPORT_PATIENCE * (time.monotonic() - began)
 

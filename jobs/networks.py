@@ -6,6 +6,7 @@ from fnmatch import fnmatchcase
 from .. import layers as L
 from .. import models
 from ..engine.store.migrations import Record
+from ..engine.weights import Weights
 from ..errors import BareflowError
 from ..recipes import RunSpec
 
@@ -62,3 +63,28 @@ def _adapted(net: L.Layer, record: Record, spec: RunSpec, classes: int) -> L.Lay
         [*_, output] = (layer for layer in layers if isinstance(layer, L.Dense | L.Conv2D))
         output.width = classes
     return net
+
+
+def has_linear_head(net: L.Layer) -> bool:
+    head = L.children(net).get("head")
+    return type(head) is L.Dense and head.bias
+
+
+def with_pooled_depths(net: L.Layer, model: str) -> L.Layer:
+    """The same layers under the same paths, but the head sees several depths of the backbone."""
+    architecture = models.ARCHITECTURES.get(model)
+    if not (architecture and architecture.depths) or isinstance(net["backbone"], L.PooledDepths):
+        return net
+    after = ",".join(path.removeprefix("backbone/") for path in architecture.depths)
+    backbone = L.PooledDepths(after, **L.children(net["backbone"]))
+    backbone.frozen = net["backbone"].frozen
+    return L.Sequential(backbone=backbone, head=net["head"])
+
+
+def suited_to_head(net: L.Layer, spec: RunSpec, weights: Weights) -> L.Layer:
+    """Weights with a solved head need the depths that it was solved on."""
+    pooled = with_pooled_depths(net, spec.model)
+    if pooled is net or "head/kernel" not in weights:
+        return net
+    (inputs, _) = L.sketch(pooled, spec.image_format.shape)["head/kernel"]
+    return pooled if inputs == len(weights["head/kernel"]) else net

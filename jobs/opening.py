@@ -21,12 +21,15 @@ from ..errors import BareflowError
 from ..layers.plain_variables import ignore_plain_variables
 from ..preprocessing import Preprocessing
 from ..recipes import RunSpec
+from .auditing import SOLVED
 from .networks import create_network, stored_network
 from .predicting import Model
 
 
 @dataclass(frozen=True)
 class StoredRun:
+    folder: RunFolder
+    """Of the phase that the weights are from."""
     record: Record
     weights: Weights
     """Of the whole network, a frozen backbone's included."""
@@ -58,7 +61,9 @@ def load(
         raise BareflowError(f"The network and the run's weights differ at {min(differing)}.")
     L.build(net, shape, weights=run.weights)
     classifier = _classifier(net, record["classes"], preprocessing, precision, reference)
-    return Model(classifier, preprocessing.image_format, run.checkpoint, record, folder, run.chosen)
+    return Model(
+        classifier, preprocessing.image_format, run.checkpoint, record, run.folder, run.chosen
+    )
 
 
 def load_imagenet(name: str, *, precision: str = "auto", reference: bool = False) -> Model:
@@ -92,10 +97,18 @@ def read_run(folder: RunFolder, choice: str | int = "best", finetuned: bool = Tr
         run = read_run(folder.finetuning, choice)
         return replace(run, checkpoint=f"{run.checkpoint} of fine-tuning", chosen=choice == "best")
     snapshot = read_snapshot(folder, choice)
+    if record.get("spec", {}).get("solved"):
+        snapshot = replace(snapshot, description=SOLVED)
+    if choice == "best" and "logit_scale" in record:
+        snapshot = replace(snapshot, weights=scaled_logits(snapshot.weights, record["logit_scale"]))
     backbone = read_backbone(folder) if "backbone" in record else {}
     return StoredRun(
-        record, {**backbone, **snapshot.weights}, snapshot.description, snapshot.chosen
+        folder, record, {**backbone, **snapshot.weights}, snapshot.description, snapshot.chosen
     )
+
+
+def scaled_logits(weights: Weights, scale: float) -> Weights:
+    return {p: scale * value if p.startswith("head/") else value for p, value in weights.items()}
 
 
 def has_finetuning(folder: RunFolder) -> bool:
@@ -112,6 +125,8 @@ def prefers_finetuned(folder: RunFolder) -> bool:
         history = progress_in(folder.checkpoints.read_newest(("progress",))[1]).history
         return max((merit(row) for row in history if "val_loss" in row), default=None)
 
+    if folder.read_record().get("spec", {}).get("solved"):
+        return folder.finetuning.read_record().get("beats_solved_head", False)
     first, second = best(folder), best(folder.finetuning)
     return first is None or (second is not None and second > first)
 

@@ -1,5 +1,6 @@
 """The spec of a new run: a recipe, then the flags, then what suits the data."""
 
+import logging
 import math
 import re
 from collections.abc import Callable, Collection
@@ -9,18 +10,32 @@ from pathlib import Path
 from .. import datasets, models
 from ..datasets.photos.formats import fitted_size
 from ..engine.optimizers import STARTING_POINTS
+from ..engine.store.migrations import Record
 from ..engine.store.run_folder import RunFolder
 from ..errors import BareflowError
-from ..options import options_of
+from ..options import Size, options_of
 from ..preprocessing import ImageFormat, Preprocessing
 from ..recipes import CUSTOM, RECIPES, Recipe, RunSpec
 from .request import Flags, remembered
+
+log = logging.getLogger(__name__)
 
 Sources = Callable[[str, datasets.Reading], datasets.Source]
 """Opens a source, and the same one when asked again, so that a folder is listed once."""
 
 SMALL_SIDE = 48
-"""Images up to this size are learned from scratch; larger ones get a pretrained backbone."""
+MOST_SMALL_IMAGES = 5000
+"""More images than this, of up to that side, are learned from scratch."""
+HEAD_STEP_FLAGS = {
+    *("epochs", "batch_size", "optimizer", "learning_rate", "schedule", "warmup_steps"),
+    *("weight_decay", "l2", "label_smoothing"),
+}
+LOOP_FLAGS = {
+    *("accumulate", "replicas", "patience", "max_steps", "keep_last", "keep_every", "iteration"),
+    *("checkpoint_every_steps", "checkpoint_every_minutes"),
+}
+CONVOLUTIONAL_BACKBONE = "resnet50"
+"""For --freeze, and for weights that come with no --model."""
 # The fast plan sees about this many examples, however many different ones there are.
 FAST_PLAN_EXAMPLES = 90_000
 
@@ -44,10 +59,21 @@ def new_spec(flags: Flags, sources: Sources) -> tuple[RunSpec, set[str]]:
         spec = replace(spec, validate_on_first=0)
     if spec.data is None:
         raise BareflowError("There is no data to train on. Name it with --data.")
+    source = sources(spec.data, reading_in(flags))
     if spec.init is None:
         raise BareflowError("The run does not say which weights it began from. Give --init.")
-    spec = _with_preprocessing(spec, recipe.spec, sources(spec.data, reading_in(flags)))
+    spec = _with_preprocessing(spec, recipe.spec, source)
     return spec, set(recipe.suits_to_data) - flags.keys()
+
+
+def flags_that_need_steps(flags: Flags, finetune: bool) -> list[str]:
+    """Any of them has the head trained by gradient. Those of the loop may be for fine-tuning."""
+    return sorted(flags.keys() & (HEAD_STEP_FLAGS if finetune else HEAD_STEP_FLAGS | LOOP_FLAGS))
+
+
+def size_for(model: str, size: Size) -> Size:
+    architecture = models.ARCHITECTURES.get(model)
+    return architecture.nearest_size(size) if architecture else size
 
 
 def with_optimizer(spec: RunSpec, name: str) -> RunSpec:
@@ -74,11 +100,30 @@ def default_run_dir(flags: Flags, sources: Sources) -> Path:
     model, data = flags.get("model", spec.model), flags.get("data", spec.data)
     if data is None:
         raise BareflowError("There is no data to train on. Name it with --data.")
-    is_standard = spec.recipe in RECIPES and RECIPES[spec.recipe].spec.model == model
-    name = (
-        spec.recipe if is_standard else re.sub(r"\W+", "_", Path(model).name.replace(".py:", "_"))
+    source = sources(data, reading_in(flags))
+    standard, own = (
+        Path("runs", f"{name}-{source.name}")
+        for name in (spec.recipe, re.sub(r"\W+", "_", Path(model).name.replace(".py:", "_")))
     )
-    return Path("runs", f"{name}-{sources(data, reading_in(flags)).name}")
+    if spec.recipe == "transfer" and model == CONVOLUTIONAL_BACKBONE:
+        # It was the plan's own backbone, and its commands name the plan's folder.
+        return standard if _stored(standard).get("spec", {}).get("model", model) == model else own
+    if spec.recipe == "transfer" and "model" in flags:
+        return own
+    from_scratch = Path("runs", f"cifar10_fast-{source.name}")
+    is_by_size = spec.recipe == "transfer" and not flags.keys() & {"recipe", "init", "finetune"}
+    if is_by_size and _is_small(source) and _stored(from_scratch).get("first_format") == 1:
+        return standard if _stored(standard) else from_scratch  # Where 0.2.1 began this command.
+    return standard if spec.recipe in RECIPES and RECIPES[spec.recipe].spec.model == model else own
+
+
+def _stored(run_dir: Path) -> Record:
+    folder = RunFolder(run_dir)
+    return folder.read_record() if folder.has_begun() else {}
+
+
+def _is_small(source: datasets.Source) -> bool:
+    return max(source.image_format.shape[:2]) <= SMALL_SIDE
 
 
 def reading_in(flags: Flags) -> datasets.Reading:
@@ -96,6 +141,8 @@ def _recipe(flags: Flags, sources: Sources) -> Recipe:
     recipe = _recipe_of_starting_run(flags)
     if not recipe:
         recipe = RECIPES[flags["recipe"]] if "recipe" in flags else _recipe_for_data(flags, sources)
+        if flags.get("recipe") == "transfer":
+            recipe = replace(recipe, spec=replace(recipe.spec, model=_backbone_for(flags)))
     spec = recipe.spec
     if spec.cached_features and flags.get("freeze", spec.freeze) != spec.freeze:
         # More than the head trains, which neither cached features nor the head's rate suit.
@@ -123,14 +170,36 @@ def _recipe_for_data(flags: Flags, sources: Sources) -> Recipe:
         recipe = RECIPES["mnist_cnn"]
         return replace(recipe, spec=replace(recipe.spec, data=data, epochs=30))
     if not model:
-        is_large = max(sources(data, reading_in(flags)).image_format.shape[:2]) > SMALL_SIDE
-        is_pretrained = init == "imagenet" or (is_large and init != "scratch")
-        model = RECIPES["transfer" if is_pretrained else "cifar10_fast"].spec.model
+        is_new = _is_learned_from_scratch(flags, sources(data, reading_in(flags)))
+        model = RECIPES["cifar10_fast"].spec.model if is_new else _backbone_for(flags)
     recipe = RECIPES.get(_plan_of(model), CUSTOM)
     if recipe.spec.cached_features and (init == "scratch" or "freeze" in flags):
         recipe = CUSTOM
     spec = replace(recipe.spec, data=data, model=model, init="imagenet", image_size=None)
     return replace(recipe, spec=spec)
+
+
+def _is_learned_from_scratch(flags: Flags, source: datasets.Source) -> bool:
+    init = flags.get("init")
+    if init in ("scratch", "imagenet") or not _is_small(source):
+        return init == "scratch"
+    if init:
+        return _backbone_for(flags) == CONVOLUTIONAL_BACKBONE
+    mirrors = flags.get("flip", "none") != "none" and not flags.get("finetune")
+    if mirrors or flags.keys() & {"width", "small_epochs", "freeze"}:
+        return True  # No head on cached features could take these.
+    count = min(source.training_count, flags.get("max_images") or math.inf)
+    return count > MOST_SMALL_IMAGES and not flags.get("finetune")
+
+
+def _backbone_for(flags: Flags) -> str:
+    usual, init = RECIPES["transfer"].spec, flags.get("init", "imagenet")
+    if init == "imagenet":
+        is_usual = flags.get("freeze", usual.freeze) == usual.freeze
+    else:
+        file = Path(str(init)).expanduser()
+        is_usual = file.is_file() and models.holds_transformer(file)
+    return usual.model if is_usual else CONVOLUTIONAL_BACKBONE
 
 
 def _plan_of(model: str) -> str:
@@ -154,7 +223,10 @@ def _with_preprocessing(spec: RunSpec, recipe: RunSpec, source: datasets.Source)
         if pretrained := models.PRETRAINED.get(spec.model):
             spec = replace(spec, normalization=pretrained.preprocessing.normalization)
             image_format = replace(image_format, channels=3)
-    height, width = spec.image_size or image_format.shape[:2]
+    wanted = spec.image_size or image_format.shape[:2]
+    height, width = size_for(spec.model, wanted)
+    if spec.image_size and (height, width) != wanted:
+        log.warning("%s cannot take %d×%d, so it gets %d×%d.", spec.model, *wanted, height, width)
     return spec.with_format(replace(image_format, height=height, width=width))
 
 

@@ -4,6 +4,7 @@ import logging
 import os
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
 from itertools import islice
 from pathlib import Path
 from typing import Any, TypeVar
@@ -13,22 +14,31 @@ import numpy as np
 from .. import datasets, engine
 from ..datasets.appearance import unlike
 from ..engine.data import one_ahead
+from ..engine.metrics import log_softmax
+from ..engine.solving.familiarity import Familiarity
 from ..engine.store.migrations import Record
 from ..engine.store.run_folder import RunFolder
+from ..errors import BareflowError
+from ..recipes import RunSpec
 from ..reports import console
-from .evaluating import choose_images
+from .auditing import read_held_out
+from .evaluating import choose_images, wants_cross_validation
 from .exporting import export
 from .given_images import Image, each_image, pixels_of
+from .trained_on import inherited_by, load_data
 
 log = logging.getLogger(__name__)
 
 Item = TypeVar("Item")
+KNOWN_ON_DEMAND = 1000
 
 
 @dataclass(frozen=True)
 class Prediction:
     classes: tuple[str, ...] = field(repr=False)
     probabilities: np.ndarray
+    unfamiliar: bool | None = None
+    """Whether the image is unlike all that trained, if that was asked."""
 
     @property
     def name(self) -> str:
@@ -55,7 +65,9 @@ class Model:
     def classes(self) -> tuple[str, ...]:
         return self.classifier.classes
 
-    def predict(self, images: Image | Iterable[Image], flip: bool = False) -> list[Prediction]:
+    def predict(
+        self, images: Image | Iterable[Image], flip: bool = False, flag_unfamiliar: bool = False
+    ) -> list[Prediction]:
         """One prediction for each image, given alone or with others, of any size.
 
         An image is a path, a file's bytes, a Pillow image, or a uint8 array [h, w] or
@@ -70,18 +82,21 @@ class Model:
         for batch in batches:
             for number, image in enumerate(batch, len(predictions) + 1):
                 watch(f"Image {number}", image)
-            predictions += self._predict(batch, flip)
+            predictions += self._predict(batch, flip, flag_unfamiliar)
         return predictions
 
     def predict_files(
-        self, paths: Iterable[str | os.PathLike[str]], flip: bool = False
+        self,
+        paths: Iterable[str | os.PathLike[str]],
+        flip: bool = False,
+        flag_unfamiliar: bool = False,
     ) -> Iterator[tuple[Path, Prediction | datasets.Skipped]]:
         """Stream over files and folders. A file that cannot be read comes with its reason."""
         read = datasets.read_images(datasets.find_images(paths), self.image_format)
         watch = self._watch()
         for batch in self._batches(read):
             sound = [image for _, image in batch if isinstance(image, np.ndarray)]
-            predictions = iter(self._predict(sound, flip))
+            predictions = iter(self._predict(sound, flip, flag_unfamiliar))
             for path, image in batch:
                 if isinstance(image, np.ndarray):
                     watch(str(path), image)
@@ -98,6 +113,12 @@ class Model:
 
         What the weights trained on is left out, unless `split` is "train" or "all".
         """
+        if self.folder and wants_cross_validation(self.record, data, split):
+            if flip or reading:
+                raise BareflowError(
+                    "The cross-validated score is stored, so no flag can change it."
+                )
+            return read_held_out(self.folder)[0]
         chosen = choose_images(self.folder, self.image_format, self.classes, data, split, reading)
         with console.bar(f"Scoring {chosen.split.name}", len(chosen.split)) as advance:
             score = self.classifier.evaluate(chosen.split, flip, after_batch=advance)
@@ -120,11 +141,32 @@ class Model:
 
         return watch
 
-    def _predict(self, images: list[np.ndarray], flip: bool) -> list[Prediction]:
+    @cached_property
+    def familiarity(self) -> Familiarity:
+        """A solved head has stored it. For any other run it comes from the training images."""
+        if not (self.folder and "spec" in self.record):
+            raise BareflowError("--flag_unfamiliar needs a run that bareflow-train has made.")
+        spec = RunSpec.from_stored(self.record["spec"])
+        if spec.solved:
+            return read_held_out(self.folder)[1]
+        train = load_data(spec, seen=inherited_by(self.folder)).train
+        assert train.families is not None
+        rows = engine.epoch_order(len(train), 0, 0)[:KNOWN_ON_DEMAND]
+        parts = (train.inputs[np.array(part)] for part in self._batches(rows))
+        features = [self.classifier.logits_and_features(part)[1] for part in parts]
+        return Familiarity.of(np.concatenate(features), train.families[rows])
+
+    def _predict(self, images: list[np.ndarray], flip: bool, flag: bool) -> list[Prediction]:
         if not images:
             return []
-        scores = self.classifier.log_probabilities(np.stack(images), flip)
-        return [Prediction(self.classes, row) for row in np.exp(scores)]
+        batch = np.stack(images)
+        if not flag:
+            scores = self.classifier.log_probabilities(batch, flip)
+            return [Prediction(self.classes, row) for row in np.exp(scores)]
+        logits, features = self.classifier.logits_and_features(batch)
+        scores = self.classifier.log_probabilities(batch, flip) if flip else log_softmax(logits)
+        marks = self.familiarity.is_unfamiliar(features).tolist()
+        return list(map(partial(Prediction, self.classes), np.exp(scores), marks))
 
     def _batches(self, items: Iterable[Item]) -> Iterator[list[Item]]:
         remaining = iter(items)

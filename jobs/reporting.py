@@ -1,7 +1,9 @@
 """Gathering what a run's report shows."""
 
+from collections.abc import Mapping
 from dataclasses import fields
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -23,13 +25,15 @@ def write_run_report(
     data: datasets.Dataset,
     score: engine.Score | None,
     checkpoint: str,
+    audit: Mapping[str, Any],
 ) -> None:
     from ..reports.page import write_report  # Its libraries are slow to import.
 
-    seed = trainer.settings.seed
+    seed, progress = trainer.settings.seed, trainer.state.progress
+    is_solved = trainer.record.get("spec", {}).get("solved", False)
     starts = [event["step"] for event in folder.events() if event["event"] == "start"]
-    resumes = sorted({step for step in starts if 0 < step < trainer.state.progress.step})
-    ends = [0, *(row["step"] for row in trainer.state.progress.history)]
+    resumes = sorted({step for step in starts if 0 < step < progress.step})
+    ends = [0, *(row["step"] for row in progress.history)]
     ends.append(ends[-1] + trainer.batches.per_epoch)
     kernels = [v for v in L.variables(whole.net).values() if v.shape.rank == 4]
     shown = engine.epoch_order(len(data.train), seed, 0)[:SAMPLES]
@@ -37,11 +41,15 @@ def write_run_report(
         title=folder.path.resolve().name,
         settings=_settings(trainer, data),
         classes=data.classes,
-        history=trainer.state.progress.history,
+        history=() if is_solved else progress.history,
+        solved=is_solved,
+        chosen_epoch=progress.best_epoch,
+        sample_labels=[data.classes[label] for label in data.train.labels[shown]],
+        **audit,
         resume_epochs=np.interp(resumes, ends, range(len(ends))).tolist(),
         checkpoint=checkpoint,
         scores=plain_scores(score) if score else None,
-        mistakes=_mistakes(whole, getattr(data, score.split), score) if score else (),
+        mistakes=_mistakes(whole, getattr(data, score.split, data.train), score) if score else (),
         samples=data.training_inputs(shown, seed=seed, epoch=0),
         filters=kernels[0].numpy() if kernels else None,
         skipped=[(item.path, item.reason) for item in data.skipped],
@@ -73,6 +81,9 @@ def _settings(trainer: engine.Trainer, data: datasets.Dataset) -> dict[str, str]
         "augmentation": ", ".join(f"{name} {size}" for name, size in in_use(warps).items()),
         **record["environment"],
     }
+    if spec and spec["solved"]:
+        of_steps = {*record["settings"], "epochs"} - {"precision", "reference", "balance_classes"}
+        values = {name: value for name, value in values.items() if name not in of_steps}
     return {name: str(value) for name, value in values.items() if value or name == "seed"}
 
 

@@ -14,7 +14,7 @@ from ..options import Lasts
 from ..recipes import RunSpec
 from .assembly import start_checksum
 from .networks import create_network
-from .planning import with_optimizer
+from .planning import flags_that_need_steps, size_for, with_optimizer
 from .request import OPTIONS, Flags, remembered, same_model
 
 FIXED_IN_A_BRANCH = (
@@ -47,13 +47,20 @@ def trained_from_python(folder: RunFolder) -> BareflowError:
 
 def resumed_spec(folder: RunFolder, record: Record, flags: Flags) -> RunSpec:
     stored = stored_spec(folder, record)
+    flags = _as_planned(stored, flags)
     changed = _changed(stored, record, flags)
+    if stored.solved:
+        for name in flags_that_need_steps(flags, flags.get("finetune", stored.finetune)):
+            changed[name] = f"its head was solved for, and --{name} asks for one that takes steps"
     refuse_changes(folder, "settings", list(changed.values()), "--restart")
     return _with_flags(stored, flags)
 
 
 def branched_spec(parent: RunFolder, record: Record, flags: Flags) -> RunSpec:
     stored = stored_spec(parent, record)
+    if stored.solved:
+        raise BareflowError(f"The head of {parent.path} was solved for, so it has no epochs.")
+    flags = _as_planned(stored, flags)
     changed = _changed(stored, record, flags)
     fixed = [*FIXED_IN_A_BRANCH, *(["freeze"] if stored.cached_features else [])]
     if refused := [changed[name] for name in fixed if name in changed]:
@@ -81,6 +88,12 @@ def flags_to_begin_again(stored: Flags, flags: Flags) -> Flags:
     if differs("optimizer"):
         stored = {n: v for n, v in stored.items() if n not in ("learning_rate", "weight_decay")}
     return stored | flags
+
+
+def _as_planned(stored: RunSpec, flags: Flags) -> Flags:
+    if "image_size" not in flags:
+        return flags
+    return flags | {"image_size": size_for(stored.model, flags["image_size"])}
 
 
 def _with_flags(stored: RunSpec, flags: Flags) -> RunSpec:

@@ -4,12 +4,14 @@ import functools
 from dataclasses import dataclass, field, replace
 
 from .. import datasets, models
+from ..datasets.appearance import appearance_of
 from ..engine.parallel.replicas import worker_count
 from ..engine.store.migrations import Record
 from ..engine.store.run_folder import RunFolder
 from ..errors import BareflowError
 from ..recipes import RunSpec
-from .planning import Sources, default_run_dir, new_spec, starting_run
+from .networks import create_network, has_linear_head
+from .planning import Sources, default_run_dir, flags_that_need_steps, new_spec, starting_run
 from .request import Flags, remembered
 from .resuming import (
     branched_spec,
@@ -34,6 +36,13 @@ class Job:
     like: Record | None = None
     """A run whose stored network is to be used, in place of making one by name."""
     left_to_data: set[str] = field(default_factory=set)
+
+    def notes_on(self, data: datasets.Dataset) -> Record:
+        """For each phase. One that follows a run of an earlier format keeps that format's ways."""
+        earlier = self.earlier.read_record() if self.earlier else {}
+        ways = {name: earlier[name] for name in earlier.keys() & {"first_format"}}
+        held = [split.name for split in (data.validation, data.test) if split is not None]
+        return {"appearance": appearance_of(data.train.inputs), "held_out": held, **ways}
 
 
 def settle(flags: Flags) -> Job:
@@ -71,6 +80,9 @@ def _new(folder: RunFolder, given: Flags, sources: Sources) -> Job:
         spec.model in models.ARCHITECTURES or {"model", "width", "dropout_scale"} & flags.keys()
     )
     like = start.read_record() if start and not by_name else None
+    takes_steps = not spec.cached_features or flags_that_need_steps(flags, spec.finetune)
+    if not takes_steps and has_linear_head(create_network(spec, 2, like)):
+        spec = replace(spec, solved=True, epochs=1, validation=spec.validation or 0)
     source = sources(str(spec.data), spec.part(datasets.Reading))
     return Job(spec, folder, source, remembered(flags), set(given), None, like, left_to_data)
 

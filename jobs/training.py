@@ -8,9 +8,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from .. import datasets, engine, models
-from .. import layers as L
-from ..datasets.appearance import appearance_of
+from .. import datasets, engine
 from ..engine.branching import begin_branch
 from ..engine.parallel.replicas import is_chief, join_team
 from ..engine.parallel.team import Team
@@ -19,18 +17,17 @@ from ..engine.store.record import data_changes, refuse_changes
 from ..engine.trainer import prepare_hardware
 from ..engine.weights import Start
 from ..errors import BareflowError
-from ..recipes import RunSpec
-from ..recipes.transfer import finetuning
 from .announcing import announce_data, announce_plan
 from .assembly import create_trainer, fetch_start, start_checksum, suit_to_network
-from .head import head_trainer
+from .finetuning import second_phase
+from .head import Frozen
 from .monitoring import Monitor
-from .networks import create_network
-from .opening import has_finetuning, prefers_finetuned, read_backbone, read_run
+from .networks import create_network, suited_to_head, with_pooled_depths
+from .opening import prefers_finetuned, read_backbone, read_run
 from .planning import starting_run, suit_to_data
 from .request import Request, plan
-from .resuming import stored_spec
 from .settling import Job, settle
+from .solved_head import SolvingMonitor
 from .trained_on import inherited_by, load_data, seen_by
 
 log = logging.getLogger(__name__)
@@ -79,11 +76,7 @@ def _make_room(job: Job) -> Job:
 
 def _checked_data(job: Job) -> datasets.Dataset:
     spec = job.spec
-    if job.earlier:
-        seen = inherited_by(job.earlier)
-    else:
-        start = starting_run(spec.init)
-        seen = seen_by(start, job.source) if start else None
+    seen = inherited_by(job.earlier) if job.earlier else _seen_by_start(job)
     data = load_data(spec, job.source, seen)
     if "validation" in job.asked and "validation" in data.origins:
         raise BareflowError(
@@ -93,6 +86,15 @@ def _checked_data(job: Job) -> datasets.Dataset:
         changes = data_changes(job.earlier, job.earlier.read_record(), data)
         refuse_changes(job.earlier, "data", changes, "--restart")
     return data
+
+
+def _seen_by_start(job: Job) -> datasets.Seen | None:
+    if not (start := starting_run(job.spec.init)):
+        return None
+    run = read_run(start)
+    if job.spec.solved and "backbone" in run.record:
+        return inherited_by(start)  # Only its head learned, and that is replaced.
+    return seen_by(run.folder, job.source)
 
 
 def _train_phases(job: Job, data: datasets.Dataset, team: Team, began: float) -> Outcome:
@@ -110,7 +112,9 @@ def _train_phases(job: Job, data: datasets.Dataset, team: Team, began: float) ->
         loop = monitor.run(limits)
         if not loop.finished:
             return Outcome(folder.path, finished=False)
-        if not loop.has_trained:
+        if not loop.has_trained and spec.solved and not steps_done:
+            log.info("The head is solved already. Add --restart to begin again.")
+        elif not loop.has_trained:
             flag = "--finetune_epochs" if steps_done else "--epochs"
             log.info("Nothing is left to train. Raise %s to go on, or add --restart.", flag)
         report = monitor.folder.path / "report.html" if monitor.folder else None
@@ -124,11 +128,12 @@ def _train_phases(job: Job, data: datasets.Dataset, team: Team, began: float) ->
     if spec.max_steps and spec.max_steps <= steps:
         log.info("Stopped before fine-tuning by --max_steps. Raise or drop it to go on.")
         return Outcome(folder.path, finished=False)
-    second = finish(_second_phase(job, data, team, steps), spec.finetune_epochs, steps)
-    if not second.finished or prefers_finetuned(folder):
-        score = second.score and replace(
-            second.score, chose_epoch=second.score.split == "validation"
-        )
+    monitor = second_phase(job, data, team, monitor)
+    second = finish(monitor, spec.finetune_epochs, steps)
+    if not second.finished:
+        return second
+    if prefers_finetuned(folder):
+        score = second.score and replace(second.score, chose_epoch=second.score.split != "test")
         return replace(second, score=score, checkpoint=f"{second.checkpoint} of fine-tuning")
     log.info("Fine-tuning did not beat the frozen backbone on validation, which is kept.")
     return first
@@ -142,7 +147,7 @@ def _first_phase(job: Job, data: datasets.Dataset, team: Team) -> Monitor:
         spec = suit_to_network(spec, net)
     announce_data(spec, data)
     announce_plan(spec, folder)
-    notes: Record = {"flags": job.flags, **_shared_notes(job, data)}
+    notes: Record = {"flags": job.flags, **job.notes_on(data)}
     start = None
     if earlier and spec.cached_features:
         start = Start(read_backbone(earlier))
@@ -150,8 +155,16 @@ def _first_phase(job: Job, data: datasets.Dataset, team: Team) -> Monitor:
         start = fetch_start(spec)
         if spec.init != "imagenet":
             notes["start_checksum"] = start_checksum(str(spec.init))
+    if spec.solved:
+        net = with_pooled_depths(net, spec.model)
+    elif start and not earlier:
+        net = suited_to_head(net, spec, start.weights)
     if spec.cached_features:
-        trainer, whole = head_trainer(spec, net, data, start, folder, team, notes)
+        frozen = Frozen.of(spec, net, start, data.classes)
+        trainer = frozen.trainer(spec, frozen.features(data), folder, team, notes)
+        if spec.solved:
+            return SolvingMonitor(trainer, data, frozen)
+        whole = frozen.whole()
     else:
         trainer = create_trainer(spec, net, data, folder, team, start, notes)
         whole = trainer.classifier
@@ -159,44 +172,3 @@ def _first_phase(job: Job, data: datasets.Dataset, team: Team) -> Monitor:
         log.info("Going on from epoch %d of %s in %s", spec.iteration, earlier.path, folder.path)
         begin_branch(trainer, earlier, spec.iteration, spec.part(engine.Limits))
     return Monitor(trainer, replace(data, augmentation=trainer.data.augmentation), whole)
-
-
-def _second_phase(job: Job, data: datasets.Dataset, team: Team, head_steps: int) -> Monitor:
-    first, folder = job.folder, job.folder.finetuning
-    if team.is_chief and not has_finetuning(first):
-        if folder.has_begun():
-            folder.set_aside()  # It began from a head that has trained more since.
-        first.write_record(first.read_record() | {"finetuned_from_step": head_steps})
-    team.wait_for_all()
-    if folder.has_begun():
-        like = folder.read_record()
-        spec = stored_spec(folder, like)
-        spec = replace(
-            spec, data=job.spec.data, model=job.spec.model, epochs=job.spec.finetune_epochs
-        )
-        net, start = create_network(spec, len(data.classes), like), None
-    else:
-        spec = finetuning(job.spec)
-        by_name = "model" in job.flags or spec.model in models.ARCHITECTURES
-        net = create_network(spec, len(data.classes), None if by_name else first.read_record())
-        spec = _with_batch_norm_frozen(spec, net)
-        start = Start(read_run(first, finetuned=False).weights)
-    announce_plan(spec, folder)
-    notes = _shared_notes(job, data)
-    trainer = create_trainer(spec, net, data, folder, team, start, notes)
-    return Monitor(trainer, replace(data, augmentation=trainer.data.augmentation))
-
-
-def _shared_notes(job: Job, data: datasets.Dataset) -> Record:
-    """For each phase. One that follows a run of an earlier format keeps that format's ways."""
-    earlier = job.earlier.read_record() if job.earlier else {}
-    ways = {name: earlier[name] for name in earlier.keys() & {"first_format"}}
-    return {"appearance": appearance_of(data.train.inputs), **ways}
-
-
-def _with_batch_norm_frozen(spec: RunSpec, net: L.Layer) -> RunSpec:
-    """Batches of a few photos give poorer statistics than those that the backbone came with."""
-    norms = {path: layer for path, layer in L.walk(net) if isinstance(layer, L.BatchNorm)}
-    for layer in norms.values():
-        L.freeze(layer)
-    return replace(spec, freeze=tuple(norms))

@@ -20,6 +20,7 @@ from .building import ShapeError, build, sketch, trainable_variables, variables
 from .composition import Branches, Residual, Sequential
 from .convolution import Conv2D, Conv2DTranspose
 from .dense import Bias, Dense, Flatten, Scale
+from .depths import PooledDepths
 from .description import UnknownLayerError, describe, rebuild, with_defaults
 from .dropout import Dropout, StochasticDepth, layer_key
 from .embeddings import FirstToken, PatchEmbedding, PositionEmbedding, Tokens
@@ -59,6 +60,7 @@ __all__ = [
     "NewVariable",
     "PatchEmbedding",
     "PatchWhitening",
+    "PooledDepths",
     "PositionEmbedding",
     "QuickGELU",
     "ReLU",

@@ -259,7 +259,8 @@ def _suggestion(net: Layer, shape: Shape) -> str:
             return False
         return True
 
-    if len(shape) != 3 or not fits(LARGEST_SUGGESTED_SIDE):
+    # The search needs every larger size to work too, which patches do not allow.
+    if len(shape) != 3 or not (fits(LARGEST_SUGGESTED_SIDE) and fits(LARGEST_SUGGESTED_SIDE - 1)):
         return ""
     side = bisect_left(range(LARGEST_SUGGESTED_SIDE), True, lo=1, key=fits)
     return f" The smallest image that works is {side}×{side}."

@@ -3,6 +3,7 @@
 from .architecture import Architecture, Pretrained
 from .catalogue import ARCHITECTURES, PRETRAINED, create
 from .pretrained import (
+    holds_transformer,
     imagenet_classes,
     imagenet_weights,
     read_start,
@@ -15,6 +16,7 @@ __all__ = [
     "Architecture",
     "Pretrained",
     "create",
+    "holds_transformer",
     "imagenet_classes",
     "imagenet_weights",
     "read_start",

@@ -7,13 +7,15 @@ import numpy as np
 
 from .. import layers as L
 from ..layers.initializers import truncated_normal
-from .architecture import PRETRAINED_SIDES, Architecture, Pretrained, renamed
+from .architecture import Architecture, Pretrained, renamed
 
 PATCH = 14
 BLOCKS = 12
 HEAD_WIDTH = 64
 STORED_SIDE = 37
 """The positions were learned on 518 pixels, which are this many patches."""
+SIDES = (224, 224)
+"""Small images are enlarged: a patch of theirs would hold most of the object."""
 DEEPEST_DROP_RATE = 0.1
 # The paper's 1e-5 suits a very long run. The class token hears of the image only through these
 # scales, so a short run needs more. 0.1 is what Touvron et al. (2021) give up to 18 blocks.
@@ -95,7 +97,5 @@ _WEIGHTS = Pretrained(
 )
 _DEPTHS = tuple(f"backbone/block{number}" for number in range(BLOCKS))
 ARCHITECTURES = [
-    Architecture(
-        "dinov2_small", dinov2_small, _WEIGHTS, "transfer", PRETRAINED_SIDES, _DEPTHS, PATCH
-    )
+    Architecture("dinov2_small", dinov2_small, _WEIGHTS, "transfer", SIDES, _DEPTHS, PATCH)
 ]

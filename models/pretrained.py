@@ -68,6 +68,13 @@ def read_start(file: Path, name: str) -> tuple[Weights, list[str] | None, Prepro
     return tensors, None, None
 
 
+def holds_transformer(file: Path) -> bool:
+    """Whether an export, or one of timm's files, has a patch embedding."""
+    with _opened(file) as opened:
+        names = opened.keys()
+    return any(name.startswith(("backbone/patches/", "patch_embed.")) for name in names)
+
+
 def stored_preprocessing(file: Path) -> Preprocessing | None:
     """What an export's weights were trained with, from its header alone. None for other files."""
     with _opened(file) as opened:

@@ -54,6 +54,7 @@ class RunSpec(Reading, Augmentation, Limits, Settings):
     cached_features: bool = option(
         False, "Run the frozen backbone once for each image, and train the head.", flag=False
     )
+    solved: bool = option(False, "Solve for that head, in place of training it.", flag=False)
     finetune: bool = option(
         False,
         "After the head, train the backbone too, and keep the better.",

@@ -5,10 +5,10 @@ from dataclasses import replace
 from .spec import Recipe, RunSpec
 
 RECIPE = Recipe(
-    "a new head on a frozen ImageNet backbone; what photos get by default",
+    "a head solved for on a frozen DINOv2; what photos get by default",
     RunSpec(
         recipe="transfer",
-        model="resnet50",
+        model="dinov2_small",
         init="imagenet",
         freeze=("backbone",),
         cached_features=True,
@@ -23,10 +23,15 @@ RECIPE = Recipe(
 
 
 def finetuning(head: RunSpec) -> RunSpec:
-    """The run that follows `head`: all convolutions move, gently."""
+    """The run that follows `head`: the whole backbone moves, gently."""
+    # A solved head holds nothing out, and steps need something to choose their epoch.
+    validation = (head.validation or 0.2) if head.solved else head.validation
     return replace(
         head,
+        validation=validation,
+        label_smoothing=0 if head.solved else head.label_smoothing,
         cached_features=False,
+        solved=False,
         finetune=False,
         freeze=(),
         rotation=10,

@@ -24,14 +24,16 @@ _MOST_EPOCHS_WITH_DOTS = 40
 
 
 def draw_curves(
-    history: Sequence[Mapping[str, float]], resume_epochs: Sequence[float]
+    history: Sequence[Mapping[str, float]],
+    resume_epochs: Sequence[float],
+    chosen_epoch: int | None = None,
 ) -> np.ndarray:
     """An RGB picture whose left half is accuracy and right half loss; each can stand alone."""
     with blank_figure(9.6, 3.6) as figure:
         accuracy = figure.add_axes((0.075, 0.14, 0.41, 0.76))
         loss = figure.add_axes((0.575, 0.14, 0.41, 0.76))
-        _draw_panel(accuracy, "Accuracy", _ACCURACY_CURVES, history, resume_epochs)
-        _draw_panel(loss, "Loss", _LOSS_CURVES, history, resume_epochs)
+        _draw_panel(accuracy, "Accuracy", _ACCURACY_CURVES, history, resume_epochs, chosen_epoch)
+        _draw_panel(loss, "Loss", _LOSS_CURVES, history, resume_epochs, chosen_epoch)
         bottom, top = accuracy.get_ylim()
         accuracy.set_ylim(max(bottom, -0.01), min(top, 1 + 0.02 * (1 - bottom)))
         accuracy.yaxis.set_major_formatter(lambda fraction, _: f"{100 * fraction:.5g}%")
@@ -45,11 +47,16 @@ def _draw_panel(
     curves: Mapping[str, tuple[str, str]],
     history: Sequence[Mapping[str, float]],
     resume_epochs: Sequence[float],
+    chosen_epoch: int | None,
 ) -> None:
     marker = "o" if len(history) <= _MOST_EPOCHS_WITH_DOTS else ""
     for column, (label, colour) in curves.items():
         if points := [(row["epoch"], row[column]) for row in history if column in row]:
             axes.plot(*np.transpose(points), label=label, color=colour, marker=marker, markersize=4)
+    if chosen_epoch:
+        axes.axvline(
+            chosen_epoch, label="chosen epoch", color=ORANGE, linestyle="dotted", zorder=1.8
+        )
     if len(resume_epochs):
         axes.vlines(
             resume_epochs,

@@ -11,7 +11,8 @@ from ..files import write_atomically
 from . import pictures
 from .confusion import MOST_NAMED_CLASSES, draw_confusion, filled_cells
 from .curves import draw_curves
-from .records import Report, Scores
+from .growth import WORTH_IT, accuracies, class_gains, draw_growth
+from .records import Growth, Report, Scores
 from .text import shorten, visible
 
 # The longest that each list gets, so that the page stays small whatever the run.
@@ -57,7 +58,11 @@ def write_report(folder: Path, report: Report) -> None:
 
     A picture that this report does not have is removed, as it would describe an earlier one.
     """
-    curves = draw_curves(report.history, report.resume_epochs) if report.history else None
+    curves = (
+        draw_curves(report.history, report.resume_epochs, report.chosen_epoch)
+        if report.history
+        else None
+    )
     confusion = draw_confusion(report.scores, report.classes) if report.scores else None
     page = _TEMPLATES.get_template("report.html.jinja").render(
         report=report,
@@ -65,6 +70,7 @@ def write_report(folder: Path, report: Report) -> None:
         # The halves go side by side on a desktop and one above the other on a phone.
         panels=[] if curves is None else np.hsplit(curves, 2),
         confusion=confusion,
+        **(_growth_parts(report.growth) if report.growth else {}),
         **(_score_tables(report.scores) if report.scores else {}),
     )
     folder.mkdir(parents=True, exist_ok=True)
@@ -74,6 +80,16 @@ def write_report(folder: Path, report: Report) -> None:
         else:
             write_atomically(folder / name, pictures.png(picture))
     write_atomically(folder / "report.html", page)
+
+
+def _growth_parts(growth: Growth) -> dict[str, Any]:
+    before, now = accuracies(growth)[-2:]
+    return {
+        "growth": draw_growth(growth),
+        "last_gain": now - before,
+        "more_would_help": now - before >= WORTH_IT,
+        "gains": class_gains(growth),
+    }
 
 
 def _score_tables(scores: Scores) -> dict[str, Any]:

@@ -36,6 +36,15 @@ class Mistake:
 
 
 @dataclass(frozen=True)
+class Growth:
+    """Held-out answers, from heads that had more and more images to learn from."""
+
+    counts: Sequence[int]
+    right: np.ndarray  # How many were right, [counts, classes].
+    sizes: np.ndarray  # Of the classes.
+
+
+@dataclass(frozen=True)
 class Report:
     """Everything on the page. What is empty or None gets no section."""
 
@@ -52,3 +61,8 @@ class Report:
     skipped: Sequence[tuple[str, str]] = ()  # Path and reason.
     # Path, kind, output shape, parameters and multiply-adds.
     layers: Sequence[tuple[str, str, tuple[int, ...], int, int]] = ()
+    sample_labels: Sequence[str] = ()
+    chosen_epoch: int | None = None
+    solved: bool = False  # The head took no steps, so there are no curves.
+    suspects: Sequence[Mistake] = ()  # Training images whose label is probably wrong.
+    growth: Growth | None = None

@@ -9,13 +9,14 @@ import hashlib
 import json
 import logging
 import math
+import mmap
 import os
 import sys
 import zlib
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 import numpy as np
 
@@ -30,6 +31,7 @@ from .threads import map_in_order
 logger = logging.getLogger(__name__)
 
 _VERSION = 2  # Raise it when the same file and format would give other pixels.
+_MOST_RESIDENT_BYTES = 2**29
 _TINY_FILE_BYTES = 3000
 
 Decoded = tuple[np.ndarray, int] | str  # pixels and the file's digest, or why there are none
@@ -86,13 +88,34 @@ def _open(path: Path, image_format: ImageFormat) -> Store:
             offset = file.seek(int.from_bytes(file.read()))
             stamps, digests = json.loads(zlib.decompress(file.read()[:-8]))
             if offset == len(stamps) * math.prod(image_format.shape):
-                images = np.memmap(file, np.uint8, "r", shape=(len(stamps), *image_format.shape))
-                return Store(np.asarray(images), stamps, digests)
+                return Store(_mapped(file, (len(stamps), *image_format.shape)), stamps, digests)
     except (FileNotFoundError, ValueError, zlib.error):
         pass
     except OSError:
         path.unlink()  # If that is refused too, the user hears of it.
     return Store(np.empty((0, *image_format.shape), np.uint8))
+
+
+class _Releasing(np.ndarray):
+    """Pages that have been read count as the process's memory until it lets go of them."""
+
+    mapping: mmap.mmap | None = None
+
+    def __getitem__(self, index: Any) -> np.ndarray:
+        rows = np.asarray(self)[index]
+        if self.mapping and isinstance(index, np.ndarray):  # Then the rows are a copy.
+            self.mapping.madvise(mmap.MADV_DONTNEED)
+        return rows
+
+
+def _mapped(file: BinaryIO, shape: tuple[int, ...]) -> np.ndarray:
+    mapping = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+    images = np.frombuffer(mapping, np.uint8, math.prod(shape)).reshape(shape)
+    if images.nbytes <= _MOST_RESIDENT_BYTES:
+        return images
+    large = images.view(_Releasing)
+    large.mapping = mapping
+    return large
 
 
 def _extend(

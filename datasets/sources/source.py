@@ -1,6 +1,7 @@
 """Telling from a name or a path what kind of data it is."""
 
 import logging
+import math
 import os
 import re
 from functools import cached_property
@@ -8,7 +9,7 @@ from pathlib import Path
 
 from ...errors import BareflowError
 from ...preprocessing import ImageFormat
-from ..examples import Examples, name_as_text
+from ..examples import TRAIN, Examples, name_as_text
 from ..photos.formats import album_format
 from . import array_files
 from .arrays import array_examples, own_format
@@ -79,6 +80,15 @@ class Source:
             return own_format(array_files.npz_shape(self.path))
         assert isinstance(self.contents, Album)
         return album_format(self.contents)
+
+    @property
+    def training_count(self) -> float:
+        """The built-in sets are all large, and are not downloaded to be counted."""
+        if self.kind == "known":
+            return math.inf
+        found = self.contents
+        sides = [photo.side for photo in found.photos] if isinstance(found, Album) else found.sides
+        return list(sides).count(TRAIN)
 
     @cached_property
     def contents(self) -> Examples | Album:

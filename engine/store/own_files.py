@@ -15,11 +15,13 @@ OWN_NAMES = (
     "duplicates.csv",
     "examples.json",
     "finetune",
+    "held_out.safetensors",
     "history.csv",
     "log.jsonl",
     "report.html",
     "run.json",
     "skipped.csv",
+    "suspects.csv",
     "tensorboard",
     "trained_on.safetensors",
 )

@@ -35,7 +35,7 @@ def speed_up(net: L.Layer, training: bool, fixed: bool = False, on_cpu: bool = T
 
     def stand_in(layer: L.Layer, *followers: L.Layer) -> L.Layer:
         kind, learns = type(layer), training and not layer.frozen
-        if kind in (L.Branches, L.Residual):
+        if kind in (L.Branches, L.Residual, L.PooledDepths):
             twin = copy.copy(layer)
             twin.parts = {name: rewrite(part) for name, part in L.children(layer).items()}
             return twin

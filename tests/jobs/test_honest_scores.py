@@ -139,7 +139,7 @@ def test_only_a_flag_or_a_recipe_by_name_mirrors(tmp_path):
     photos = write_photos(tmp_path / "photos")
 
     def flip(**flags):
-        return settle(jobs.plan(data=photos, **flags).flags).spec.flip
+        return settle(jobs.plan(data=photos, width=4, **flags).flags).spec.flip
 
     assert (flip(), flip(flip="random"), flip(recipe="cifar10_fast")) == (
         "none",

@@ -1,11 +1,13 @@
 import os
+import shutil
 from dataclasses import replace
 
 import pytest
-from support import PLAIN, assert_same_run, tiny_data, write_photos
+from support import PLAIN, ROOT, assert_same_run, tiny_data, write_photos
 
 from bareflow import BareflowError, jobs
 from bareflow import layers as L
+from bareflow.jobs import planning
 from bareflow.jobs.networks import create_network
 from bareflow.jobs.planning import suit_to_data
 from bareflow.jobs.settling import settle
@@ -19,16 +21,17 @@ def planned(*recipe, **flags):
 @pytest.mark.parametrize(
     ("side", "options", "model", "size", "cached"),
     [
-        (48, {}, "fast_cnn", 48, False),
-        (8, {}, "fast_cnn", 16, False),
+        (48, {"width": 8}, "fast_cnn", 48, False),
+        (8, {"flip": "random"}, "fast_cnn", 16, False),
         (100, {"model": "long_cnn"}, "long_cnn", 64, False),
-        (100, {}, "resnet50", 100, True),
-        (400, {}, "resnet50", 224, True),
+        (8, {}, "dinov2_small", 224, True),
+        (400, {}, "dinov2_small", 224, True),
+        (100, {"model": "resnet50"}, "resnet50", 100, True),
         (400, {"init": "scratch"}, "fast_cnn", 64, False),
         (100, {"model": "resnet18", "image_size": (64, 80)}, "resnet18", 64, True),
         (100, {"model": "resnet18", "freeze": ()}, "resnet18", 100, False),
         (100, {"recipe": "transfer", "freeze": ""}, "resnet50", 100, False),
-        (100, {"image_size": 64}, "resnet50", 64, True),
+        (100, {"image_size": 64}, "dinov2_small", 70, True),
         (100, {"model": "vgg11"}, "vgg11", 100, False),
     ],
 )
@@ -36,8 +39,37 @@ def test_the_plan_suits_the_photos(tmp_path, side, options, model, size, cached)
     job = planned(data=write_photos(tmp_path / "pets", 6, side), **options)
     spec = job.spec
     assert (spec.model, spec.image_format.height, spec.cached_features) == (model, size, cached)
-    assert (spec.init == "imagenet") == model.startswith("resnet")
+    assert (spec.init == "imagenet") == model.startswith(("resnet", "dino"))
     assert job.folder.path.name.endswith("-pets")
+
+
+def test_many_small_images_are_learned_from_scratch(tmp_path, monkeypatch):
+    monkeypatch.setattr(planning, "MOST_SMALL_IMAGES", 30)
+    photos = write_photos(tmp_path / "pets", 33)
+    assert planned(data=photos).spec.model == "fast_cnn"
+    assert planned(data=photos, max_images=30).spec.solved
+    assert planned(data=photos, init="imagenet").spec.solved
+
+
+def test_a_flag_that_asks_for_steps_gets_them(tmp_path):
+    photos = write_photos(tmp_path / "pets", 6, 60)
+    assert planned(data=photos, seed=1, finetune=True, patience=2).spec.solved
+    for flags in (
+        {"epochs": 60},
+        {"patience": 2},
+        {"recipe": "transfer", "model": "fruits_inception"},
+    ):
+        assert not planned(data=photos, **flags).spec.solved
+
+
+def test_a_command_finds_the_folder_that_version_0_2_1_gave_it(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    stored = ROOT / "tests" / "fixtures" / "format-1"
+    shutil.copytree(stored / "scratch", "runs/cifar10_fast-stripes")
+    job = planned(data=stored / "stripes.npz")
+    assert (job.folder.path.name, job.spec.model) == ("cifar10_fast-stripes", "fast_cnn")
+    photos = write_photos(tmp_path / "pets", 6, 60)
+    assert planned(data=photos, model="resnet50").folder.path.name == "transfer-pets"
 
 
 def test_no_flags_means_the_small_cnn_on_synthetic_digits():

@@ -45,9 +45,9 @@ def test_both_phases_resume_to_the_bit_and_finetuning_may_come_later(plan, tmp_p
 
 
 def test_harmful_finetuning_is_not_used(plan, tmp_path, monkeypatch):
-    gentle = jobs.training.finetuning
+    gentle = jobs.finetuning.finetuning
     monkeypatch.setattr(
-        jobs.training, "finetuning", lambda head: replace(gentle(head), learning_rate=3.0)
+        jobs.finetuning, "finetuning", lambda head: replace(gentle(head), learning_rate=3.0)
     )
     outcome = jobs.train(plan(finetune=True, learning_rate=0.3, epochs=20), tmp_path)
     assert "fine-tuning" not in outcome.checkpoint + bareflow.load(tmp_path).checkpoint
@@ -56,9 +56,9 @@ def test_harmful_finetuning_is_not_used(plan, tmp_path, monkeypatch):
 
 
 def test_helpful_finetuning_is_used_and_its_report_named(plan, tmp_path, monkeypatch):
-    gentle = jobs.training.finetuning
+    gentle = jobs.finetuning.finetuning
     monkeypatch.setattr(
-        jobs.training, "finetuning", lambda head: replace(gentle(head), learning_rate=0.01)
+        jobs.finetuning, "finetuning", lambda head: replace(gentle(head), learning_rate=0.01)
     )
     outcome = jobs.train(plan(finetune=True, learning_rate=1e-9, epochs=1), tmp_path)
     assert "fine-tuning" in outcome.checkpoint
@@ -102,16 +102,16 @@ def test_a_killed_feature_pass_goes_on_where_it_was(plan, tmp_path, monkeypatch)
     monkeypatch.setenv("BAREFLOW_CACHE", str(tmp_path / "cache"))
     monkeypatch.setattr("bareflow.engine.classifier.LARGEST_BATCH", 10)
     jobs.train(plan(), tmp_path / "first", max_steps=1)
-    (file,) = datasets.cache_folder().glob("features/*train.float32")
+    (file,) = datasets.cache_folder().glob("features/*.float32")
     whole = file.read_bytes()
-    file.rename(file.with_name(f".{file.name}.partial")).write_bytes(whole[:777])
+    file.write_bytes(whole[: len(whole) // 3 + 7])
     seen, step = [], engine.Classifier.eval_step
     monkeypatch.setattr(
         engine.Classifier, "eval_step", lambda self, x: seen.append(len(x)) or step(self, x)
     )
     jobs.train(plan(), tmp_path / "second", max_steps=1)
-    assert seen == [10, 10, 8]  # Of 48 images, the two whole batches in those bytes are kept.
-    assert file.read_bytes() == whole and not list(file.parent.glob("*.partial"))
+    assert seen == [10, 10, 8, 10, 2]  # Of 48 and 12 images, the first 20 were kept.
+    assert file.read_bytes() == whole
 
 
 @pytest.mark.parametrize(("cats", "dogs"), [(10, 10), (100, 5)])
@@ -124,5 +124,5 @@ def test_small_and_unbalanced_sets_of_real_photos(real_data, tmp_path, cats, dog
     for kind, count in (("cat", cats), ("dog", dogs)):
         link("few", kind, slice(count))
         link("others", kind, slice(1000, 1050))
-    jobs.train(jobs.plan(data=str(tmp_path / "few")), tmp_path / "run")
+    jobs.train(jobs.plan(data=tmp_path / "few", image_size=112), tmp_path / "run")
     assert bareflow.load(tmp_path / "run").evaluate(tmp_path / "others").balanced_accuracy >= 0.9

@@ -1,0 +1,79 @@
+"""What a solved head's held-out answers tell: doubtful labels, and the worth of more photos."""
+
+import logging
+from typing import Any
+
+import numpy as np
+import safetensors.numpy
+
+from .. import datasets, engine
+from ..engine.metrics import CROSS_VALIDATED, log_softmax
+from ..engine.solving.choosing import Solution, Solver
+from ..engine.solving.familiarity import Familiarity
+from ..engine.store.run_folder import RunFolder
+from ..errors import BareflowError
+from ..files import write_atomically
+from ..reports import records
+from .announcing import write_table
+
+log = logging.getLogger(__name__)
+
+SOLVED = "the solved head"
+HELD_OUT_FILE = "held_out.safetensors"
+SCORE_ARRAYS = ("labels", "predicted", "confidence", "losses", "families")
+PROBABLY_WRONG, MOST_SHOWN = 0.8, 24
+
+
+def write_held_out(folder: RunFolder, score: engine.Score, familiarity: Familiarity) -> None:
+    arrays = {name: getattr(score, name) for name in SCORE_ARRAYS} | vars(familiarity)
+    arrays["left_out"] = score.left_out
+    content = safetensors.numpy.save({name: np.array(value) for name, value in arrays.items()})
+    write_atomically(folder.path / HELD_OUT_FILE, content)
+
+
+def read_held_out(folder: RunFolder) -> tuple[engine.Score, Familiarity]:
+    file, classes = folder.path / HELD_OUT_FILE, tuple(folder.read_record()["classes"])
+    try:
+        stored = safetensors.numpy.load(file.read_bytes())
+    except (FileNotFoundError, safetensors.SafetensorError):
+        raise BareflowError(f"{file} is missing or damaged. Put it back from a backup.") from None
+    arrays: dict[str, Any] = {name: stored[name] for name in SCORE_ARRAYS}
+    return (
+        engine.Score(CROSS_VALIDATED, classes, **arrays, left_out=int(stored["left_out"])),
+        Familiarity(stored["known"], int(stored["first_column"]), float(stored["least_cosine"])),
+    )
+
+
+def write_suspects(
+    folder: RunFolder, data: datasets.Dataset, held_out: np.ndarray
+) -> list[records.Mistake]:
+    """Rank the training images by their likeliest other class. Returns those probably wrong."""
+    train, others = data.train, np.exp(log_softmax(held_out))
+    others[np.arange(len(train)), train.labels] = -1
+    suggested, probability = others.argmax(axis=1), others.max(axis=1)
+    ranked = np.argsort(-probability, kind="stable").tolist()
+
+    def about(row: int) -> tuple[str, str, str, float]:
+        name = train.paths[row] if train.paths else f"train image {row}"
+        label, other = data.classes[train.labels[row]], data.classes[suggested[row]]
+        return name, label, other, round(float(probability[row]), 6)
+
+    file = folder.path / "suspects.csv"
+    write_table(file, ("path", "label", "suggested", "probability"), list(map(about, ranked)))
+    wrong = [row for row in ranked if probability[row] > PROBABLY_WRONG]
+    if wrong:
+        log.info("Labels that look wrong: %d. They lead %s", len(wrong), file)
+    return [records.Mistake(train.inputs[row], *about(row)) for row in wrong[:MOST_SHOWN]]
+
+
+def growth(solver: Solver, solution: Solution, seed: int) -> records.Growth | None:
+    """Every image's held-out answer, from heads that had a half, a quarter or an eighth of them."""
+    labels, classes = solver.problem.labels, solver.problem.classes
+    answers = {len(labels): solution.held_out.argmax(axis=1)}
+    for count in (len(labels) // 2, len(labels) // 4, len(labels) // 8):
+        if count >= 2 * classes:
+            used, predicted = solver.answers_from_fewer(solution, count, seed)
+            answers.setdefault(used, predicted)
+    counts, sizes = sorted(answers), np.bincount(labels, minlength=classes)
+    right = np.array([np.bincount(labels, answers[n] == labels, classes) for n in counts])
+    return records.Growth(counts, right, sizes) if len(counts) > 1 else None
