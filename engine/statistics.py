@@ -56,9 +56,10 @@ class Statistics:
             def measure(layer: L.Layer, x: tf.Tensor, mode: L.Mode) -> tf.Tensor:
                 if layer not in self.norms:
                     return layer.compute(x, mode)
-                mean, variance = layer.moments(x)
+                precise = tf.cast(x, tf.float32)
+                mean, variance = layer.moments(precise)
                 found[layer.path] = tf.stack([mean, variance])
-                return layer.normalize(x, mean, variance)
+                return tf.cast(layer.normalize(precise, mean, variance), x.dtype)
 
             x = tf.cast(self.classifier.normalize(inputs), self.classifier.dtype)
             self.classifier.net(x, L.Mode(tap=measure))

@@ -28,8 +28,9 @@ class BatchNorm(Layer):
         self.variance = new("variance", channels, ones, trainable=False, role=Role.STATISTIC)
 
     def compute(self, x: tf.Tensor, mode: Mode) -> tf.Tensor:
+        precise = tf.cast(x, tf.float32)
         if mode.training:
-            mean, variance = self.moments(x)
+            mean, variance = self.moments(precise)
             # n values understate the variance by (n − 1) / n. One alone shows none: store nothing.
             n = tf.cast(tf.size(x) // x.shape[-1], tf.float32)
             rate, unbiased = (
@@ -40,11 +41,10 @@ class BatchNorm(Layer):
             self.variance.assign_add(rate * (unbiased - self.variance))
         else:
             mean, variance = self.mean, self.variance
-        return self.normalize(x, mean, variance)
+        return tf.cast(self.normalize(precise, mean, variance), x.dtype)
 
     def moments(self, x: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-        return tf.nn.moments(tf.cast(x, tf.float32), axes=list(range(x.shape.rank - 1)))
+        return tf.nn.moments(x, axes=list(range(x.shape.rank - 1)))
 
     def normalize(self, x: tf.Tensor, mean: tf.Tensor, variance: tf.Tensor) -> tf.Tensor:
-        scale = self.gamma * tf.math.rsqrt(variance + self.epsilon)
-        return tf.cast((tf.cast(x, tf.float32) - mean) * scale + self.beta, x.dtype)
+        return (x - mean) * (self.gamma * tf.math.rsqrt(variance + self.epsilon)) + self.beta
