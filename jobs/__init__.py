@@ -1,6 +1,7 @@
 """What the binaries do, as library calls. The files, in the order that a run takes:
 
 request      words → checked options
+inputs       the options → the format of the images
 planning     the options → the spec of a new run
 resuming     the options and a stored run → the spec that it goes on with
 settling     which of those two it is, and in which folder

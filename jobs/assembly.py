@@ -15,8 +15,8 @@ from ..engine.store.migrations import Record
 from ..engine.store.run_folder import RunFolder
 from ..engine.weights import Start, Weights
 from ..recipes import RunSpec
+from .inputs import starting_run
 from .opening import read_run
-from .planning import starting_run
 from .request import remembered
 
 

@@ -1,6 +1,5 @@
 """The spec of a new run: a recipe, then the flags, then what suits the data."""
 
-import logging
 import math
 import re
 from collections.abc import Callable, Collection
@@ -8,17 +7,14 @@ from dataclasses import replace
 from pathlib import Path
 
 from .. import datasets, models
-from ..datasets.photos.formats import fitted_size
 from ..engine.optimizers import STARTING_POINTS
 from ..engine.store.migrations import Record
 from ..engine.store.run_folder import RunFolder
 from ..errors import BareflowError
-from ..options import Size, options_of
-from ..preprocessing import ImageFormat, Preprocessing
+from ..options import options_of
 from ..recipes import CUSTOM, RECIPES, Recipe, RunSpec
+from .inputs import starting_run, with_preprocessing
 from .request import Flags, remembered
-
-log = logging.getLogger(__name__)
 
 Sources = Callable[[str, datasets.Reading], datasets.Source]
 """Opens a source, and the same one when asked again, so that a folder is listed once."""
@@ -62,18 +58,13 @@ def new_spec(flags: Flags, sources: Sources) -> tuple[RunSpec, set[str]]:
     source = sources(spec.data, reading_in(flags))
     if spec.init is None:
         raise BareflowError("The run does not say which weights it began from. Give --init.")
-    spec = _with_preprocessing(spec, recipe.spec, source)
+    spec = with_preprocessing(spec, recipe.spec, source)
     return spec, set(recipe.suits_to_data) - flags.keys()
 
 
 def flags_that_need_steps(flags: Flags, finetune: bool) -> list[str]:
     """Any of them has the head trained by gradient. Those of the loop may be for fine-tuning."""
     return sorted(flags.keys() & (HEAD_STEP_FLAGS if finetune else HEAD_STEP_FLAGS | LOOP_FLAGS))
-
-
-def size_for(model: str, size: Size) -> Size:
-    architecture = models.ARCHITECTURES.get(model)
-    return architecture.nearest_size(size) if architecture else size
 
 
 def with_optimizer(spec: RunSpec, name: str) -> RunSpec:
@@ -128,12 +119,6 @@ def _is_small(source: datasets.Source) -> bool:
 
 def reading_in(flags: Flags) -> datasets.Reading:
     return datasets.Reading(**{n: flags[n] for n in options_of(datasets.Reading) if n in flags})
-
-
-def starting_run(init: str | None) -> RunFolder | None:
-    if init and init not in ("scratch", "imagenet") and Path(init).expanduser().is_dir():
-        return RunFolder(init)
-    return None
 
 
 def _recipe(flags: Flags, sources: Sources) -> Recipe:
@@ -205,52 +190,6 @@ def _backbone_for(flags: Flags) -> str:
 def _plan_of(model: str) -> str:
     architecture = models.ARCHITECTURES.get(model)
     return (architecture and architecture.recipe) or "custom"
-
-
-def _with_preprocessing(spec: RunSpec, recipe: RunSpec, source: datasets.Source) -> RunSpec:
-    """Starting weights bring their own. Only its size can be changed, by a flag or a recipe."""
-    if trained_with := _preprocessing_of(str(spec.init)):
-        # Weights that never met deep images have no scale for them, so this data's is found.
-        level = trained_with.image_format.white_level
-        image_format = replace(
-            trained_with.image_format,
-            white_level=None if level == 65535 else level,
-            adaptive_backdrop=True,
-        )
-        spec = replace(spec, normalization=trained_with.normalization)
-    else:
-        image_format = recipe.image_format if recipe.image_size else _format_for(spec, source)
-        if pretrained := models.PRETRAINED.get(spec.model):
-            spec = replace(spec, normalization=pretrained.preprocessing.normalization)
-            image_format = replace(image_format, channels=3)
-    wanted = spec.image_size or image_format.shape[:2]
-    height, width = size_for(spec.model, wanted)
-    if spec.image_size and (height, width) != wanted:
-        log.warning("%s cannot take %d×%d, so it gets %d×%d.", spec.model, *wanted, height, width)
-    return spec.with_format(replace(image_format, height=height, width=width))
-
-
-def _preprocessing_of(init: str) -> Preprocessing | None:
-    if folder := starting_run(init):
-        return Preprocessing.from_json(folder.read_whole_record()["preprocessing"])
-    if init in ("scratch", "imagenet"):
-        return None
-    if not Path(init).expanduser().exists():
-        raise BareflowError(
-            f"--init={init} does not exist. Give scratch, imagenet, a safetensors file or a run "
-            "folder."
-        )
-    return models.stored_preprocessing(Path(init).expanduser())
-
-
-def _format_for(spec: RunSpec, source: datasets.Source) -> ImageFormat:
-    own, architecture = source.image_format, models.ARCHITECTURES.get(spec.model)
-    if not (architecture and architecture.sides):
-        return own
-    if architecture.pretrained and spec.init == "scratch":
-        return own
-    height, width = fitted_size(own.height, own.width, *architecture.sides)
-    return replace(own, height=height, width=width)
 
 
 def _shows_writing(data: datasets.Dataset) -> bool:

@@ -13,8 +13,9 @@ from ..errors import BareflowError
 from ..options import Lasts
 from ..recipes import RunSpec
 from .assembly import start_checksum
+from .inputs import size_for
 from .networks import create_network
-from .planning import flags_that_need_steps, size_for, with_optimizer
+from .planning import flags_that_need_steps, with_optimizer
 from .request import OPTIONS, Flags, remembered, same_model
 
 FIXED_IN_A_BRANCH = (

@@ -10,8 +10,9 @@ from ..engine.store.migrations import Record
 from ..engine.store.run_folder import RunFolder
 from ..errors import BareflowError
 from ..recipes import RunSpec
+from .inputs import starting_run
 from .networks import create_network, has_linear_head
-from .planning import Sources, default_run_dir, flags_that_need_steps, new_spec, starting_run
+from .planning import Sources, default_run_dir, flags_that_need_steps, new_spec
 from .request import Flags, remembered
 from .resuming import (
     branched_spec,

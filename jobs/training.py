@@ -21,10 +21,11 @@ from .announcing import announce_data, announce_plan
 from .assembly import create_trainer, fetch_start, start_checksum, suit_to_network
 from .finetuning import second_phase
 from .head import Frozen
+from .inputs import starting_run
 from .monitoring import Monitor
 from .networks import create_network, suited_to_head, with_pooled_depths
 from .opening import prefers_finetuned, read_backbone, read_run
-from .planning import starting_run, suit_to_data
+from .planning import suit_to_data
 from .request import Request, plan
 from .settling import Job, settle
 from .solved_head import SolvingMonitor

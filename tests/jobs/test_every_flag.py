@@ -49,7 +49,6 @@ NOT_HERE = ("run_dir", "restart", "iteration")
 FLAGS = [name for name, about in OPTIONS.items() if about.flag and name not in NOT_HERE]
 PLANS = {
     "recipe": {"recipe": "mnist_cnn", "model": TWO_PARTS, "image_size": 16},
-    "own": {"model": TWO_PARTS},
     "transfer": {"recipe": "transfer", "model": TWO_PARTS, "init": "first"},
     "init": {"init": "first"},
 }
