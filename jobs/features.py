@@ -6,6 +6,7 @@ It only grows, so a killed pass goes on after its last whole record.
 
 import hashlib
 import json
+import math
 import os
 import weakref
 from dataclasses import asdict, replace
@@ -22,6 +23,8 @@ from ..engine.data import one_ahead
 from ..reports import console
 
 DIGEST_BYTES = 8
+PIXELS_PER_BATCH = 16 * 224**2
+"""Larger batches are no faster for each image, and take more memory."""
 
 
 class Features:
@@ -90,6 +93,8 @@ def _extend(
     if not missing:
         return
     rows, size = np.array(list(missing.values())), backbone.batch_size
+    if isinstance(backbone.net[0], L.PooledDepths):
+        size = min(size, max(PIXELS_PER_BATCH // math.prod(backbone.net.input_shape[:2]), 1))
     batches = [rows[first : first + size] for first in range(0, len(rows), size)]
     with path.open("ab") as file, console.bar(f"Features, {split.name}", len(rows)) as advance:
         for batch, images in one_ahead(lambda batch: (batch, split.inputs[batch]), batches):

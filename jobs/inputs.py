@@ -69,4 +69,7 @@ def _format_for(spec: RunSpec, source: datasets.Source) -> ImageFormat:
     if architecture.pretrained and spec.init == "scratch":
         return own
     height, width = fitted_size(own.height, own.width, *architecture.sides)
+    if architecture.pretrained and height >= 2 * own.height:
+        # Bilinear enlarging leaves creases, which cost DINOv2 five points on CIFAR-10.
+        own = replace(own, interpolation="bicubic")
     return replace(own, height=height, width=width)

@@ -47,7 +47,8 @@ def test_many_small_images_are_learned_from_scratch(tmp_path, monkeypatch):
     monkeypatch.setattr(planning, "MOST_SMALL_IMAGES", 30)
     photos = write_photos(tmp_path / "pets", 33)
     assert planned(data=photos).spec.model == "fast_cnn"
-    assert planned(data=photos, max_images=30).spec.solved
+    spec = planned(data=photos, max_images=30).spec
+    assert spec.solved and spec.interpolation == "bicubic"
     assert planned(data=photos, init="imagenet").spec.solved
 
 
