@@ -27,9 +27,11 @@ class Rows:
 
     def __getitem__(self, index: int | slice | Sequence[int] | np.ndarray) -> np.ndarray:
         rows = self._rows[index]
-        images = self._images[np.ravel(rows)]
-        if self._format:
-            images = np.array([conform(image, self._format) for image in images], np.uint8)
+        if self._format:  # One at a time, as the stored images may be far larger.
+            each = (self._images[row][0] for row in np.reshape(rows, (-1, 1)))
+            images = np.array([conform(image, self._format) for image in each], np.uint8)
+        else:
+            images = self._images[np.ravel(rows)]
         return images.reshape(*np.shape(rows), *self.shape[1:])
 
     def only(self, chosen: np.ndarray) -> "Rows":

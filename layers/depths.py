@@ -11,6 +11,7 @@ class PooledDepths(Group):
 
     A map's summary is each channel's mean. A transformer's is its class token, and the mean and
     the spread of its other tokens, all after the part `norm`. The spread shows small things.
+    The summaries are float32, as a head may turn on small differences between them.
     """
 
     def __init__(self, after: str, **parts: Layer) -> None:

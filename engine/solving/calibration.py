@@ -1,10 +1,11 @@
-"""One factor on the logits, so that a confidence of 90% is right nine times in ten."""
+"""Adjusting held-out scores, so that a confidence of 90% is right nine times in ten."""
 
 import numpy as np
 
 from ..metrics import log_softmax
 
 LOG_SCALES = -7.0, 7.0
+LIFTS = (0.0, 0.04, 0.08, 0.12, 0.16, 0.2, 0.24, 0.28)
 
 
 def best_scale(scores: np.ndarray, labels: np.ndarray) -> float:
@@ -28,3 +29,17 @@ def calibrated_losses(scores: np.ndarray, labels: np.ndarray) -> np.ndarray:
     """Each example's cross-entropy at the best scale, weighted so that classes count the same."""
     losses = -log_softmax(best_scale(scores, labels) * scores)[np.arange(len(labels)), labels]
     return losses / np.bincount(labels)[labels]
+
+
+def lifts_for_rare_classes(scores: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    """What to add to each class's score: a multiple of its rarity, chosen on held-out scores.
+
+    With more features than examples a fit is nearly exact, so class weights hardly move it, and a
+    rare class is still predicted too seldom.
+    """
+    counts = np.maximum(np.bincount(labels, minlength=scores.shape[1]), 1)
+    rarity = np.log(counts.max() / counts).astype(scores.dtype)
+    return min(
+        (share * rarity for share in LIFTS),
+        key=lambda lifts: calibrated_losses(scores + lifts, labels).sum(),
+    )

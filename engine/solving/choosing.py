@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from ..data import epoch_order
-from .calibration import best_scale, calibrated_losses
+from .calibration import best_scale, calibrated_losses, lifts_for_rare_classes
 from .ridge import Ridge
 
 PENALTIES = (0.1, 0.01, 0.03, 0.3, 1.0, 3.0)
@@ -73,12 +73,14 @@ class Solver:
             _, penalty = self._choose({weight: ridge}, np.arange(len(labels)))
 
         held_out = ridge.held_out(penalty, families)
+        lifts = lifts_for_rare_classes(held_out, labels)
+        held_out += lifts
         scale = best_scale(held_out, labels)
         kernel, bias = ridge.head(penalty)
         whole = np.zeros((sum(self.problem.widths), self.problem.classes), np.float32)
         whole[self.columns] = scale * kernel * self._factors(weight)[:, None]
-        fitted, bias = scale * ridge.fitted(penalty), (scale * bias).astype(np.float32)
-        return Solution(whole, bias, fitted, scale * held_out, penalty, weight)
+        fitted, bias = (scale * (each + lifts) for each in (ridge.fitted(penalty), bias))
+        return Solution(whole, bias.astype(np.float32), fitted, scale * held_out, penalty, weight)
 
     def answers_from_fewer(
         self, solution: Solution, count: int, seed: int
@@ -91,6 +93,7 @@ class Solver:
         parts = np.array_split(everything, len(everything) // 1000 + 1)
         scores = np.concatenate([self._read(part) @ kernel + bias for part in parts])
         scores[rows] = ridge.held_out(solution.penalty, self.problem.families[rows])
+        scores += lifts_for_rare_classes(scores[rows], self.problem.labels[rows])
         return len(rows), scores.argmax(axis=1)
 
     def _some(self, count: int, seed: int) -> np.ndarray:

@@ -70,7 +70,9 @@ def test_one_photo_is_not_left_to_onednns_slow_reference_code(trained):
 
 def test_predict_and_evaluate_agree_image_by_image(trained):
     folder, run_dir, _ = trained
-    scored = run("evaluate", f"--run_dir={run_dir}", f"--data={folder / 'photos'}", "--json")
+    scored = run(
+        "evaluate", f"--run_dir={run_dir}", f"--data={folder / 'photos'}", "--split=all", "--json"
+    )
     score = json.loads(scored.stdout)
     assert (score["split"], score["count"]) == ("all", 60)
     assert re.fullmatch(r"Checkpoint: .*best by validation.*\nSkipped 1 file.*\n", scored.stderr)

@@ -19,7 +19,7 @@ VALUES = {
     "init": "second",
     "freeze": "head",
     "image_size": 20,
-    "validation": 0.5,
+    "validation": 0,
     "max_images": 12,
     "batch_size": 5,
     "optimizer": "sgd",

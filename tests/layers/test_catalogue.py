@@ -28,6 +28,7 @@ CATALOGUE = {
     "sequential": (lambda: L.Sequential(L.Dense(3), L.ReLU(), last=L.Dense(2)), VECTOR),
     "branches": (lambda: L.Branches(L.Conv2D(2), L.Conv2D(3, 1)), MAP),
     "residual": (lambda: L.Residual(L.Conv2D(3)), MAP),
+    "depths": (lambda: L.PooledDepths("a,b", a=L.Conv2D(4), b=L.Conv2D(2)), MAP),
     "projected": (lambda: L.Residual(L.Conv2D(4), L.Conv2D(4, 1)), MAP),
     "conv_grouped": (lambda: L.Conv2D(6, 2, groups=2, dilation=(2, 1)), WIDE_MAP),
     "conv_depthwise": (lambda: L.Conv2D(6, 3, 2, 1, groups=3), MAP),
@@ -92,7 +93,7 @@ def test_bfloat16_computes_in_that_type_and_keeps_float32_variables(built):
     mode, trained = L.Mode(True, tf.constant([1, 2], tf.int64)), L.trainable_variables(layer)
     with tf.GradientTape() as tape:
         y = layer(tf.cast(x, tf.bfloat16), mode)
-    assert y.dtype == tf.bfloat16
+    assert y.dtype == (tf.float32 if isinstance(layer, L.PooledDepths) else tf.bfloat16)
     np.testing.assert_allclose(tf.cast(y, tf.float32), layer(x, mode), atol=0.06, rtol=0.03)
     assert all(g.dtype == tf.float32 for g in tape.gradient(y, trained).values())
 
@@ -104,6 +105,15 @@ def test_save_rebuild_and_restore(built, tmp_path):
     tf.train.Checkpoint(weights=L.variables(twin)).read(file).assert_consumed()
     np.testing.assert_array_equal(twin(x), layer(x))
     assert L.describe(twin) == L.describe(layer)
+
+
+def test_pooled_depths_summarise_tokens_as_numpy_does():
+    x = np.random.default_rng(0).normal(size=(2, *TOKENS)).astype(np.float32)
+    layer = L.build(L.PooledDepths("a,b", a=L.Tanh(), b=L.ReLU(), norm=L.Scale(2)), TOKENS)
+    depths = 2 * np.tanh(x), 2 * np.maximum(np.tanh(x), 0)
+    expected = [part for t in depths for part in (t[:, 0], t[:, 1:].mean(1), t[:, 1:].std(1))]
+    np.testing.assert_allclose(layer(x), np.hstack(expected), atol=2e-4)
+    assert layer.widths() == [3 * TOKENS[1]] * 2
 
 
 def test_padding_never_wins_a_max_pool():
