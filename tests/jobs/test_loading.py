@@ -92,14 +92,16 @@ def test_a_run_folder_of_format_1_predicts_and_resumes(name, tmp_path):
     assert after.startswith(before) and after.count("\n") == 4
 
 
-@pytest.mark.parametrize("name", ["recipe", "frozen"])
+@pytest.mark.parametrize(
+    ("version", "name"), [("0.2.1", "recipe"), ("0.2.1", "frozen"), ("0.3.0", "own")]
+)
 @pytest.mark.parametrize("command", ["the folder alone", "its first command"])
-def test_a_run_of_version_0_2_1_ends_where_that_version_ended_it(
-    name, command, tmp_path, monkeypatch
+def test_a_stored_run_ends_where_its_version_ended_it(
+    version, name, command, tmp_path, monkeypatch
 ):
     fixtures = ROOT / "tests" / "fixtures"
-    expected = json.loads((fixtures / "version-0.2.1" / "expected.json").read_text())[name]
-    run = shutil.copytree(fixtures / "version-0.2.1" / name, tmp_path / "run")
+    expected = json.loads((fixtures / f"version-{version}" / "expected.json").read_text())[name]
+    run = shutil.copytree(fixtures / f"version-{version}" / name, tmp_path / "run")
     monkeypatch.chdir(fixtures / "format-1")
     images = np.load("stripes.npz")["x_test"][:3]
     predictions = bareflow.load(run, precision="float32").predict(images)
@@ -112,6 +114,6 @@ def test_a_run_of_version_0_2_1_ends_where_that_version_ended_it(
     last = np.genfromtxt(run / "history.csv", delimiter=",", names=True)[-1]
     losses = [last["train_loss"], last["val_loss"]]
     np.testing.assert_allclose(losses, expected["last_losses"], rtol=1e-4)
-    assert set(kept) < set(saved_steps(run))
+    assert version != "0.2.1" or set(kept) < set(saved_steps(run))
     spec = json.loads((run / "run.json").read_text())["spec"]
     assert spec["keep_every"] == (2 if name == "recipe" else None)
