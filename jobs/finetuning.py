@@ -52,7 +52,7 @@ def second_phase(job: Job, data: datasets.Dataset, team: Team, head: Monitor) ->
         by_name = "model" in job.flags or spec.model in models.ARCHITECTURES
         net = create_network(spec, len(data.classes), None if by_name else first.read_record())
         net = suited_to_head(net, spec, start.weights)
-        spec = _with_batch_norm_frozen(spec, net)
+        spec = _steadied(spec, net, job.spec.solved)
     announce_plan(spec, folder)
     trainer = create_trainer(spec, net, data, folder, team, start, job.notes_on(data))
     data = replace(data, augmentation=trainer.data.augmentation)
@@ -70,12 +70,16 @@ def _starting_weights(first: RunFolder, data: datasets.Dataset, head: Monitor) -
     return weights | dict(head_weights(solver_for(head.frozen, train, len(data.classes)).solve()))
 
 
-def _with_batch_norm_frozen(spec: RunSpec, net: L.Layer) -> RunSpec:
-    """Batches of a few photos give poorer statistics than those that the backbone came with."""
-    norms = {path: layer for path, layer in L.walk(net) if isinstance(layer, L.BatchNorm)}
-    for layer in norms.values():
+def _steadied(spec: RunSpec, net: L.Layer, is_solved: bool) -> RunSpec:
+    """Batches of a few photos give poorer statistics than those that the backbone came with.
+
+    A solved head turns on small differences between features, which dropped branches would swamp.
+    """
+    kinds = (L.BatchNorm, L.Dropout, L.StochasticDepth) if is_solved else (L.BatchNorm,)
+    still = {path: layer for path, layer in L.walk(net) if isinstance(layer, kinds)}
+    for layer in still.values():
         L.freeze(layer)
-    return replace(spec, freeze=tuple(norms))
+    return replace(spec, freeze=tuple(still))
 
 
 class ChallengingMonitor(Monitor):

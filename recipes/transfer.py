@@ -34,8 +34,9 @@ def finetuning(head: RunSpec) -> RunSpec:
         solved=False,
         finetune=False,
         freeze=(),
-        rotation=10,
-        zoom=0.15,
+        # These blur, and a solved head reads the shallow features that blur changes.
+        rotation=0 if head.solved else 10,
+        zoom=0 if head.solved else 0.15,
         shift=0.08,
         optimizer="adam",
         optimizer_options={},
