@@ -1,3 +1,3 @@
 """Recorded in each run, and part of the key of cached features."""
 
-__version__ = "0.4.0"
+__version__ = "0.4.1"

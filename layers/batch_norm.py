@@ -31,20 +31,20 @@ class BatchNorm(Layer):
         precise = tf.cast(x, tf.float32)
         if mode.training:
             mean, variance = self.moments(precise)
-            # n values understate the variance by (n − 1) / n. One alone shows none: store nothing.
-            n = tf.cast(tf.size(x) // x.shape[-1], tf.float32)
-            rate, unbiased = (
-                (1 - self.momentum) * tf.sign(n - 1),
-                variance * n / tf.maximum(n - 1, 1),
-            )
-            self.mean.assign_add(rate * (mean - self.mean))
-            self.variance.assign_add(rate * (unbiased - self.variance))
+            self.remember(mean, variance, x)
         else:
             mean, variance = self.mean, self.variance
         return tf.cast(self.normalize(precise, mean, variance), x.dtype)
 
     def moments(self, x: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
         return tf.nn.moments(x, axes=list(range(x.shape.rank - 1)))
+
+    def remember(self, mean: tf.Tensor, variance: tf.Tensor, x: tf.Tensor) -> None:
+        # n values understate the variance by (n − 1) / n. One alone shows none: store nothing.
+        n = tf.cast(tf.size(x) // x.shape[-1], tf.float32)
+        rate, unbiased = (1 - self.momentum) * tf.sign(n - 1), variance * n / tf.maximum(n - 1, 1)
+        self.mean.assign_add(rate * (mean - self.mean))
+        self.variance.assign_add(rate * (unbiased - self.variance))
 
     def normalize(self, x: tf.Tensor, mean: tf.Tensor, variance: tf.Tensor) -> tf.Tensor:
         return (x - mean) * (self.gamma * tf.math.rsqrt(variance + self.epsilon)) + self.beta

@@ -16,7 +16,7 @@ Result = TypeVar("Result")
 USUAL_BATCH = 16
 """Assumed where a trace serves every batch size."""
 LARGEST_PIECE = 64 * 2**20
-"""In bytes. Winograd's working arrays are several times its input, so larger maps go in pieces."""
+"""In bytes. Tiles and patches are several times their input, so larger maps go in pieces."""
 
 
 def conv2d(
@@ -134,11 +134,13 @@ def _filter_gradient(
         return tf.raw_ops.Conv2DBackpropFilter(
             input=x, filter_sizes=kernel.shape, out_backprop=dy, **_options(x, kernel, pads, stride)
         )
-    if algorithm == PATCHES:
-        return patches.filter_gradient(x, dy, kernel.shape[:2], pads, stride)
-    return tf.add_n(
-        _in_pieces(lambda x, dy: winograd.filter_gradient(x, dy, pads, int(algorithm)), x, dy)
-    )
+
+    def of_piece(x: tf.Tensor, dy: tf.Tensor) -> tf.Tensor:
+        if algorithm == PATCHES:
+            return patches.filter_gradient(x, dy, kernel.shape[:2], pads, stride)
+        return winograd.filter_gradient(x, dy, pads, int(algorithm))
+
+    return tf.add_n(_in_pieces(of_piece, x, dy))
 
 
 def _in_pieces(function: Callable[..., Result], *maps: tf.Tensor) -> list[Result]:

@@ -7,12 +7,13 @@ from typing import Any
 import tensorflow as tf
 
 from ... import layers as L
-from .elementwise import Formula, in_one_pass
+from .compiled_norm import activated_norm
+from .elementwise import Formula, in_one_pass, is_too_small_to_compile
 from .hashed_dropout import dropout
-from .stand_ins import StandIn
+from .stand_ins import FusedBatchNorm, StandIn
 
-SMALLEST_COMPILED = 2**14
-"""On fewer values than this, calling into XLA costs more than it saves."""
+SMALLEST_COMPILED_NORM = 2**19
+"""On fewer values, batch norm would need thousands of steps to win back the time of compiling."""
 
 
 class Compiled(StandIn):
@@ -25,6 +26,22 @@ class Compiled(StandIn):
         own = {name: v.value() for name, v in vars(layer).items() if isinstance(v, tf.Variable)}
         recipe: tuple = type(layer), *astuple(layer)
         return in_one_pass(_formula(recipe, tuple(own)), x, *own.values())
+
+
+class ActivatedNorm(StandIn):
+    """A batch norm that learns, and any activation after it."""
+
+    def compute(self, x: tf.Tensor, mode: L.Mode) -> tf.Tensor:
+        norm, *rest = self.replaced
+        if x.dtype != tf.float32 or (x.shape.num_elements() or 0) < SMALLEST_COMPILED_NORM:
+            x = FusedBatchNorm(norm).compute(x, mode)
+            for activation in rest:
+                is_one_op = type(activation) is L.ReLU
+                x = (activation if is_one_op else Compiled(activation)).compute(x, mode)
+            return x
+        y, mean, variance = activated_norm(x, norm, type(rest[0]) if rest else None)
+        norm.remember(mean, variance, x)
+        return y
 
 
 class CompiledStochasticDepth(StandIn):
@@ -41,11 +58,6 @@ class HashedDropout(StandIn):
         if x.shape[0] is None or is_too_small_to_compile(x):
             return layer.compute(x, mode)
         return dropout(x, layer.rate, L.layer_key(layer, mode))
-
-
-def is_too_small_to_compile(x: tf.Tensor) -> bool:
-    """A trace that serves every batch size is judged by one example."""
-    return (x.shape[0] or 1) * x.shape[1:].num_elements() < SMALLEST_COMPILED
 
 
 @cache

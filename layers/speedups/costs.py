@@ -42,7 +42,12 @@ class Work:
         """Of gathering and transforming one value. Faster arithmetic makes it dearer."""
         if self.dtype == tf.bfloat16:
             return 230
-        return 150 if "avx512f" in vector_instructions() else 90
+        return 90 if has_short_vectors(self.dtype) else 150
+
+
+def has_short_vectors(dtype: tf.DType) -> bool:
+    """Float32 without AVX-512, as on most laptops. oneDNN has other kernels for it."""
+    return dtype == tf.float32 and "avx512f" not in vector_instructions()
 
 
 def for_output(work: Work, finished: bool) -> Algorithm:
@@ -65,6 +70,8 @@ def for_filter_gradient(work: Work) -> Algorithm:
     is_bfloat16 = work.dtype == tf.bfloat16
     slowness = 1.5 + 12 / work.width if is_bfloat16 else 1.35 + REPACKING / work.pixels
     rows, columns, inputs, outputs = work.kernel
+    is_short = has_short_vectors(work.dtype)
+    slowness += is_short * work.width / 120  # Its kernel for them also slows down on long rows.
     # For a kernel that is larger than its map, oneDNN may have only its slow reference code.
     overhangs = rows > work.height or columns > work.width
     costs: dict[Algorithm, float] = {}
@@ -72,6 +79,8 @@ def for_filter_gradient(work: Work) -> Algorithm:
         costs[DIRECT] = work.pixels * math.prod(work.kernel) * slowness
     if (rows, columns) == (1, 1):
         costs[PATCHES] = work.pixels * inputs * outputs * 1.4
+    elif is_short:
+        costs[PATCHES] = work.pixels * rows * columns * (MATMUL_OVERHEAD * inputs * outputs + 500)
     elif overhangs or work.width < 16:
         costs[PATCHES] = work.pixels * rows * columns * inputs * (1.4 * outputs + 100)
     return _cheapest(costs | _winograd_costs(work, 4))

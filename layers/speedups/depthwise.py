@@ -5,46 +5,49 @@ from collections.abc import Callable
 import tensorflow as tf
 
 from ..geometry import Pads, explicit_pads
-from .patches import mirrored_pads
+from .patches import NO_PADS, mirrored_pads
 
-LARGEST_QUICK_KERNEL = 3
-"""oneDNN has quick code for the kernel's gradient up to this side, and reference code beyond."""
+WIDEST_QUICK_KERNEL = 3
+"""oneDNN has quick code for the gradient of a kernel of any height, but only up to this width."""
+
+_kernel_gradient = tf.nn.depthwise_conv2d_backprop_filter
 
 
 def depthwise_conv2d(
     x: tf.Tensor, kernel: tf.Tensor, stride: int, pads: Pads, training: bool
 ) -> tf.Tensor:
     """With a kernel [rows, columns, 1, channels]."""
+    kernel, strides = tf.reshape(kernel, [*kernel.shape[:2], -1, 1]), [1, stride, stride, 1]
+    is_same = pads == explicit_pads(x.shape[1:3], kernel.shape[:2], (stride, stride), "SAME")
+    if not is_same or (training and stride > 1):
+        # The ops take amounts too, but with oneDNN they abort the process.
+        x, pads = _padded(x, pads), NO_PADS
+    padding = "VALID" if pads == NO_PADS else "SAME"
 
     @tf.custom_gradient
     def convolve(x: tf.Tensor, kernel: tf.Tensor) -> tuple[tf.Tensor, Callable]:
         def gradients(dy: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-            with tf.control_dependencies([dy]):  # Or it would fill memory from the forward pass on.
-                padded = tf.pad(x, [(0, 0), *pads, (0, 0)])
-            dkernel = _kernel_gradient(padded, kernel, dy, stride)
-            rows, columns = mirrored_pads(kernel.shape, pads)
-            if stride == 1 and min(*rows, *columns) >= 0:  # The forward op is the quickest.
-                return _output(dy, tf.reverse(kernel, [0, 1]), 1, (rows, columns)), dkernel
-            dx = _padded_input_gradient(padded, kernel, dy, stride)
-            return tf.slice(dx, [0, pads[0][0], pads[1][0], 0], [-1, *x.shape[1:]]), dkernel
+            if kernel.shape[1] <= WIDEST_QUICK_KERNEL:
+                dkernel = _kernel_gradient(x, kernel.shape, dy, strides, padding)
+            else:
+                dkernel = _kernel_gradient_in_strips(x, kernel, dy, stride, pads)
+            return _input_gradient(x, kernel, dy, stride, pads), dkernel
 
-        return _output(x, kernel, stride, pads), gradients
+        return tf.nn.depthwise_conv2d(x, kernel, strides, padding), gradients
 
-    kernel = tf.reshape(kernel, [*kernel.shape[:2], -1, 1])
-    return convolve(x, kernel) if training else _output(x, kernel, stride, pads)
+    return convolve(x, kernel) if training else tf.nn.depthwise_conv2d(x, kernel, strides, padding)
 
 
-def _output(x: tf.Tensor, kernel: tf.Tensor, stride: int, pads: Pads) -> tf.Tensor:
-    strides = [1, stride, stride, 1]
-    if pads == explicit_pads(x.shape[1:3], kernel.shape[:2], (stride, stride), "SAME"):
-        return tf.nn.depthwise_conv2d(x, kernel, strides, "SAME")
-    # The op takes amounts too, but with oneDNN they abort the process.
-    return tf.nn.depthwise_conv2d(tf.pad(x, [(0, 0), *pads, (0, 0)]), kernel, strides, "VALID")
+def _padded(x: tf.Tensor, pads: Pads) -> tf.Tensor:
+    return x if pads == NO_PADS else tf.pad(x, [(0, 0), *pads, (0, 0)])
 
 
-def _padded_input_gradient(
-    x: tf.Tensor, kernel: tf.Tensor, dy: tf.Tensor, stride: int
+def _input_gradient(
+    x: tf.Tensor, kernel: tf.Tensor, dy: tf.Tensor, stride: int, pads: Pads
 ) -> tf.Tensor:
+    if stride == 1:  # The forward op is the quickest.
+        mirrored = tf.reverse(kernel, [0, 1])
+        return depthwise_conv2d(dy, mirrored, 1, mirrored_pads(kernel.shape, pads), training=False)
     # With a stride, bfloat16 would take 7 to 40 times as long.
     kernel, dy = tf.cast(kernel, tf.float32), tf.cast(dy, tf.float32)
     strides = [1, stride, stride, 1]
@@ -52,22 +55,16 @@ def _padded_input_gradient(
     return tf.cast(dx, x.dtype)
 
 
-def _kernel_gradient(x: tf.Tensor, kernel: tf.Tensor, dy: tf.Tensor, stride: int) -> tf.Tensor:
+def _kernel_gradient_in_strips(
+    x: tf.Tensor, kernel: tf.Tensor, dy: tf.Tensor, stride: int, pads: Pads
+) -> tf.Tensor:
+    """A few of the kernel's columns at a time, from the part of x that they pass over."""
     rows, columns, channels, _ = kernel.shape
-    is_quick = max(rows, columns) <= LARGEST_QUICK_KERNEL
-    if is_quick or stride > 1:
-        dtype = x.dtype if is_quick else tf.float32
-        dkernel = tf.nn.depthwise_conv2d_backprop_filter(
-            tf.cast(x, dtype), kernel.shape, tf.cast(dy, dtype), [1, stride, stride, 1], "VALID"
-        )
-        return tf.cast(dkernel, x.dtype)
-    # It is itself a depthwise convolution, of each map of each image with its own map of dy.
-    image, kernels = _as_channels(x)[None], _as_channels(dy)[..., None]
-    each = tf.nn.depthwise_conv2d(image, kernels, [1, 1, 1, 1], "VALID")
-    each = tf.reshape(tf.cast(each, tf.float32), [rows, columns, -1, channels])
-    return tf.cast(tf.reduce_sum(each, axis=2)[..., None], x.dtype)
-
-
-def _as_channels(maps: tf.Tensor) -> tf.Tensor:
-    """[batch, h, w, channels] → [h, w, batch·channels]"""
-    return tf.reshape(tf.transpose(maps, [1, 2, 0, 3]), [*maps.shape[1:3], -1])
+    with tf.control_dependencies([dy]):  # Or the copies would fill memory from the forward pass on.
+        x = _padded(tf.identity(x), pads)
+    strips, strides = [], [1, stride, stride, 1]
+    for first in range(0, columns, WIDEST_QUICK_KERNEL):
+        width = min(WIDEST_QUICK_KERNEL, columns - first)
+        passed = tf.slice(x, [0, 0, first, 0], [-1, -1, x.shape[2] - columns + width, -1])
+        strips.append(_kernel_gradient(passed, [rows, width, channels, 1], dy, strides, "VALID"))
+    return tf.concat(strips, axis=1)

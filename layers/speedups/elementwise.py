@@ -7,6 +7,14 @@ import tensorflow as tf
 
 Formula = Callable[..., tf.Tensor]
 
+SMALLEST_COMPILED = 2**14
+"""On fewer values than this, calling into XLA costs more than it saves."""
+
+
+def is_too_small_to_compile(x: tf.Tensor) -> bool:
+    """A trace that serves every batch size is judged by one example."""
+    return (x.shape[0] or 1) * x.shape[1:].num_elements() < SMALLEST_COMPILED
+
 
 def in_one_pass(formula: Formula, x: tf.Tensor, *others: tf.Tensor) -> tf.Tensor:
     """formula(x in float32, *others), in the type of `x`.

@@ -8,7 +8,12 @@ from ..geometry import pair
 from . import compiled_stand_ins, stand_ins, transformer_stand_ins
 
 # Types are compared exactly throughout: a user's subclass may compute anything.
-COMPILED_IN_TRAINING = (L.GELU, L.ExactGELU, L.QuickGELU, L.SiLU, L.HardSwish, L.SqueezeExcite)
+SMOOTH = (L.GELU, L.ExactGELU, L.QuickGELU, L.SiLU, L.HardSwish)
+COMPILED_IN_TRAINING = (*SMOOTH, L.SqueezeExcite)
+FOR_EACH_TOKEN = (
+    *(L.Sequential, L.Residual, L.Dense, L.LayerNorm, L.LayerScale, L.StochasticDepth, L.ReLU),
+    *SMOOTH,
+)
 
 
 def speed_up(net: L.Layer, training: bool, fixed: bool = False, on_cpu: bool = True) -> L.Layer:
@@ -20,14 +25,13 @@ def speed_up(net: L.Layer, training: bool, fixed: bool = False, on_cpu: bool = T
 
     def rewrite(layer: L.Layer, is_root: bool = False) -> L.Layer:
         chain = [part for part in _in_a_row(layer) if not _is_idle(part, training)]
-        if training:
-            chain = _pool_first(chain)
+        chain = _first_token_early(_pool_first(chain) if training else chain)
         output = (
             [stand_ins.InFloat32(chain.pop())] if is_root and _starts(chain[-1:], L.Dense) else []
         )
         parts = []
         while chain:
-            count = _fusable(chain, training)
+            count = _fusable(chain, training, on_cpu)
             parts.append(stand_in(*chain[:count]))
             del chain[:count]
         rewritten = L.Sequential(*parts, *output)
@@ -35,7 +39,7 @@ def speed_up(net: L.Layer, training: bool, fixed: bool = False, on_cpu: bool = T
         return rewritten
 
     def stand_in(layer: L.Layer, *followers: L.Layer) -> L.Layer:
-        kind, learns = type(layer), training and not layer.frozen
+        kind = type(layer)
         if kind in (L.Branches, L.Residual, L.PooledDepths):
             twin = copy.copy(layer)
             twin.parts = {name: rewrite(part) for name, part in L.children(layer).items()}
@@ -44,8 +48,10 @@ def speed_up(net: L.Layer, training: bool, fixed: bool = False, on_cpu: bool = T
             convolution = _convolution_for(layer) if on_cpu else stand_ins.FoldedConv
             return convolution(layer, *followers, fixed=fixed)
         if kind is L.Dense:
-            return stand_ins.FoldedDense(layer, *followers, fixed=fixed)
-        if kind is L.BatchNorm and learns and len(layer.input_shape) == 3:
+            return stand_ins.FoldedDense(layer, *followers, fixed=fixed, on_cpu=on_cpu)
+        if _normalizes_maps(layer, training):
+            if on_cpu:
+                return compiled_stand_ins.ActivatedNorm(layer, *followers)
             return stand_ins.FusedBatchNorm(layer)
         if kind is L.MultiHeadAttention:
             return transformer_stand_ins.FoldedAttention(
@@ -101,8 +107,31 @@ def _pool_first(chain: list[L.Layer]) -> list[L.Layer]:
     return ordered
 
 
-def _fusable(chain: list[L.Layer], training: bool) -> int:
+def _first_token_early(chain: list[L.Layer]) -> list[L.Layer]:
+    """After the last layer that mixes the tokens, only the one that will be read is needed."""
+    for end, layer in enumerate(chain):
+        place = end
+        while type(layer) is L.FirstToken and place and _keeps_tokens_apart(chain[place - 1]):
+            place -= 1
+        if place < end:
+            return [*chain[:place], transformer_stand_ins.OnlyFirstToken(layer), *chain[place:]]
+    return chain
+
+
+def _keeps_tokens_apart(layer: L.Layer) -> bool:
+    return all(type(part) in FOR_EACH_TOKEN for _, part in L.walk(layer))
+
+
+def _normalizes_maps(layer: L.Layer, training: bool) -> bool:
+    """Whether it is a batch norm that takes its statistics from a batch of maps."""
+    learns = training and not layer.frozen
+    return type(layer) is L.BatchNorm and learns and len(layer.input_shape) == 3
+
+
+def _fusable(chain: list[L.Layer], training: bool, on_cpu: bool) -> int:
     """How many leading layers make one: a linear layer, a fixed or learned scale, an activation."""
+    if on_cpu and _normalizes_maps(chain[0], training):
+        return 1 + _starts(chain[1:], L.ReLU, *SMOOTH)
     if _starts(chain, L.Conv2D, L.Dense, L.MultiHeadAttention) and _starts(chain[1:], L.LayerScale):
         return 2
     if _starts(chain, L.Dense) and _starts(chain[1:], L.ExactGELU) and not training:

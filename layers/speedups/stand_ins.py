@@ -8,8 +8,11 @@ import tensorflow as tf
 from ... import layers as L
 from ..geometry import explicit_pads, pair
 from . import cheapest_conv
+from .costs import has_short_vectors
 from .depthwise import depthwise_conv2d
+from .elementwise import in_one_pass, is_too_small_to_compile
 from .fused_norm import batch_norm
+from .patches import as_rows
 
 
 class StandIn(L.Layer):
@@ -72,16 +75,14 @@ class Depthwise(Linear):
 
 
 class FoldedDense(Linear):
-    """oneDNN does the product, bias and activation in one pass if no reshape comes between."""
+    def __init__(self, *replaced: L.Layer, fixed: bool, on_cpu: bool) -> None:
+        super().__init__(*replaced, fixed=fixed)
+        self.on_cpu = on_cpu
 
     def compute(self, x: tf.Tensor, mode: L.Mode) -> tf.Tensor:
-        kernel, bias = self.weights(x.dtype)
-        is_matrix = x.shape.rank == 2
-        rows = x if is_matrix else tf.reshape(x, [-1, x.shape[-1]])
-        y = finish(tf.matmul(rows, kernel), bias, self.relu, mode.training and not is_matrix)
-        if isinstance(self.replaced[-1], L.ExactGELU):
-            y = self.replaced[-1].compute(y, mode)
-        return y if is_matrix else tf.reshape(y, [-1, *x.shape[1:-1], y.shape[-1]])
+        last = self.replaced[-1]
+        activation = last if type(last) in (L.ReLU, L.ExactGELU) else None
+        return dense(x, *self.weights(x.dtype), mode, self.on_cpu, activation)
 
 
 class InFloat32(StandIn):
@@ -100,6 +101,33 @@ class FusedBatchNorm(StandIn):
         norm.mean.assign(mean, read_value=False)
         norm.variance.assign(variance, read_value=False)
         return y
+
+
+def dense(
+    x: tf.Tensor,
+    kernel: tf.Tensor,
+    bias: tf.Tensor | None,
+    mode: L.Mode,
+    on_cpu: bool,
+    activation: L.Layer | None = None,
+) -> tf.Tensor:
+    """oneDNN does the product, bias and activation in one pass if no reshape comes between.
+
+    With short vectors, that op is a fifth slower on many rows than the product and a pass after it.
+    """
+    is_matrix, shape = x.shape.rank == 2, [-1, *x.shape[1:-1], kernel.shape[-1]]
+    y, has_gelu = tf.matmul(x if is_matrix else as_rows(x), kernel), type(activation) is L.ExactGELU
+    if on_cpu and has_short_vectors(x.dtype) and not is_matrix:
+        y = tf.reshape(y, shape)
+        if has_gelu and bias is not None and not is_too_small_to_compile(y):
+            return in_one_pass(_gelu_of_sum, y, bias)
+    y = finish(y, bias, relu=False, precise_gradient=mode.training and not is_matrix)
+    y = activation.compute(y, mode) if activation else y
+    return y if is_matrix else tf.reshape(y, shape)
+
+
+def _gelu_of_sum(y: tf.Tensor, bias: tf.Tensor) -> tf.Tensor:
+    return L.ExactGELU().compute(y + bias, L.Mode())
 
 
 def finish(y: tf.Tensor, bias: tf.Tensor | None, relu: bool, precise_gradient: bool) -> tf.Tensor:

@@ -1,11 +1,14 @@
 """Stand-ins for the layers of a transformer."""
 
 from collections.abc import Callable
+from functools import cache
 
 import tensorflow as tf
 
 from ... import layers as L
-from .stand_ins import StandIn, finish, once_if
+from .costs import has_short_vectors
+from .elementwise import is_too_small_to_compile
+from .stand_ins import StandIn, dense, once_if
 
 
 class FoldedAttention(StandIn):
@@ -29,22 +32,48 @@ class FoldedAttention(StandIn):
             ]
 
     def compute(self, x: tf.Tensor, mode: L.Mode) -> tf.Tensor:
-        (_, tokens, width), heads = x.shape, self.replaced[0].heads
+        heads = self.replaced[0].heads
         *inputs, output = self.weights(x.dtype)
-
-        def project(rows: tf.Tensor, kernel: tf.Tensor, bias: tf.Tensor) -> tf.Tensor:
-            return finish(tf.matmul(rows, kernel), bias, relu=False, precise_gradient=mode.training)
-
-        def by_head(rows: tf.Tensor) -> tf.Tensor:
-            return tf.transpose(tf.reshape(rows, [-1, tokens, heads, width // heads]), [0, 2, 1, 3])
-
         # Three products need no pass over memory to split their result.
-        rows = tf.reshape(x, [-1, width])
-        q, k, v = (by_head(project(rows, *weights)) for weights in inputs)
-        softmax = _softmax if mode.training and self.on_cpu else tf.nn.softmax
-        mixed = tf.matmul(softmax(tf.matmul(q, k, transpose_b=True)), v)
-        rows = tf.reshape(tf.transpose(mixed, [0, 2, 1, 3]), [-1, width])
-        return tf.reshape(project(rows, *output), [-1, tokens, width])
+        qkv = [dense(x, *weights, mode, self.on_cpu) for weights in inputs]
+        is_compiled = self.on_cpu and has_short_vectors(x.dtype) and not is_too_small_to_compile(x)
+        if is_compiled and not mode.training:
+            mixed = _compiled_mixing(heads)(*qkv)
+        else:
+            q, k, v = (_by_head(each, heads) for each in qkv)
+            softmax = _softmax if mode.training and self.on_cpu else tf.nn.softmax
+            mixed = _joined(tf.matmul(softmax(tf.matmul(q, k, transpose_b=True)), v))
+        return dense(mixed, *output, mode, self.on_cpu)
+
+
+@cache
+def _compiled_mixing(heads: int) -> Callable:
+    """Dividing by the softmax's sum comes last, where there are fewer values to divide."""
+
+    def mix(*qkv: tf.Tensor) -> tf.Tensor:
+        q, k, v = (_by_head(each, heads) for each in qkv)
+        scores = tf.matmul(q, k, transpose_b=True)
+        weights = tf.exp(scores - tf.reduce_max(scores, -1, keepdims=True))
+        return _joined(tf.matmul(weights, v) / tf.reduce_sum(weights, -1, keepdims=True))
+
+    return tf.function(mix, jit_compile=True, autograph=False)
+
+
+def _by_head(x: tf.Tensor, heads: int) -> tf.Tensor:
+    _, tokens, width = x.shape
+    return tf.transpose(tf.reshape(x, [-1, tokens, heads, width // heads]), [0, 2, 1, 3])
+
+
+def _joined(x: tf.Tensor) -> tf.Tensor:
+    _, heads, tokens, depth = x.shape
+    return tf.reshape(tf.transpose(x, [0, 2, 1, 3]), [-1, tokens, heads * depth])
+
+
+class OnlyFirstToken(StandIn):
+    """[batch, tokens, width] → [batch, 1, width], where nothing later reads the others."""
+
+    def compute(self, x: tf.Tensor, mode: L.Mode) -> tf.Tensor:
+        return x[:, :1]
 
 
 class FixedPositions(StandIn):

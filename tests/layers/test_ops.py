@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from bareflow import layers as L
 from bareflow.engine.hardware import has_bfloat16
-from bareflow.layers.speedups import cheapest_conv, costs, winograd
+from bareflow.layers.speedups import cheapest_conv, costs, patches, winograd
 from bareflow.layers.speedups.hashed_dropout import dropout
 
 
@@ -135,6 +135,25 @@ def test_bfloat16_rounding_stays_within_the_documented_bounds():
     )
     assert max(output, dbias) < 0.007
     assert max(dx, dkernel) < 0.025
+
+
+@pytest.mark.parametrize(
+    ("instructions", "expected"), [(("avx2",), costs.PATCHES), (("avx512f",), costs.DIRECT)]
+)
+def test_long_rows_go_through_patches_only_on_short_vectors(monkeypatch, instructions, expected):
+    monkeypatch.setattr(costs, "vector_instructions", lambda: instructions)
+    assert costs.for_filter_gradient(costs.Work(8, 99, 99, (5, 5, 32, 64), tf.float32)) == expected
+
+
+def test_patches_take_large_maps_in_pieces(monkeypatch):
+    sizes, whole = [], patches.filter_gradient
+    monkeypatch.setattr(cheapest_conv, "LARGEST_PIECE", 2 * 7 * 9 * 4 * 4)
+    monkeypatch.setattr(costs, "for_filter_gradient", lambda work: costs.PATCHES)
+    monkeypatch.setattr(
+        patches, "filter_gradient", lambda x, *rest: sizes.append(len(x)) or whole(x, *rest)
+    )
+    assert max(errors((5, 7, 9, 4), (2, 3), 3, (2, 1), "SAME")) < 5e-5
+    assert sizes == [2, 2, 1]
 
 
 def test_a_kernel_larger_than_its_map_gets_its_gradient_from_patches():

@@ -10,6 +10,7 @@ from bareflow.engine import hardware
 from bareflow.engine.tools.heat_maps import grad_cam
 from bareflow.engine.tools.ops_view import trace_layers
 from bareflow.engine.weights import weights_of
+from bareflow.layers.speedups import compiled_stand_ins, costs
 from bareflow.layers.speedups.rewrites import speed_up
 
 SHAPE = (13, 11, 3)
@@ -134,7 +135,10 @@ def test_compiled_activations_match_the_plain_ones(activation, dtype, tolerance)
         (L.LayerNorm(0.1), (257, 64), True, "Compiled"),
         (L.SqueezeExcite(3, "silu"), (32, 32, 8), True, "Compiled"),
         (L.StochasticDepth(0.4), (257, 64), True, "CompiledStochasticDepth"),
-        (L.BatchNorm(), (9, 8, 20), True, "FusedBatchNorm"),
+        (L.BatchNorm(), (9, 8, 20), True, "ActivatedNorm"),
+        (L.Sequential(L.BatchNorm(), L.SiLU()), (32, 32, 8), True, "ActivatedNorm"),
+        (L.Conv2D(3, (2, 7), 2, groups=3), SHAPE, True, "Depthwise"),
+        (L.Conv2D(3, (7, 8), 1, (8, 9), groups=3), SHAPE, True, "Depthwise"),
     ],
 )
 def test_a_stand_in_matches_its_layer_in_both_types(
@@ -157,6 +161,77 @@ def test_a_stand_in_matches_its_layer_in_both_types(
     for ours, theirs in zip(tf.function(results, autograph=False)(fast, x, dy), exact, strict=True):
         error = tf.cast(ours, tf.float32) - theirs
         assert np.linalg.norm(error) < tolerance * np.linalg.norm(theirs)
+
+
+def traced(net, x, mode):
+    """The output, and the types of the ops that gave it."""
+    function = tf.function(lambda x: net(x, mode), autograph=False).get_concrete_function(x)
+    return function(x), [op.type for op in function.graph.get_operations()]
+
+
+@pytest.mark.parametrize("activation", [None, L.ReLU, L.HardSwish])
+@pytest.mark.parametrize(("scale", "centre"), [(True, 0), (False, 300)])
+def test_a_compiled_batch_norm_matches_float64(activation, scale, centre, monkeypatch):
+    monkeypatch.setattr(compiled_stand_ins, "SMALLEST_COMPILED_NORM", 1)
+    rng, after = np.random.default_rng(0), [activation()] if activation else []
+    net = with_random_weights(L.Sequential(L.BatchNorm(0.7, 0.1, scale), *after))
+    norm, fast = net[0], speed_up(net, training=True)
+    x, dy = (tf.constant(rng.normal(mean, size=(4, *SHAPE)), "float32") for mean in (centre, 1))
+    assert "FusedBatchNormV3" not in traced(fast, x, L.Mode(training=True))[1]
+    stored, learned = (
+        [norm.mean.numpy(), norm.variance.numpy()],
+        [norm.beta, norm.gamma][: 1 + scale],
+    )
+
+    with tf.GradientTape(persistent=True) as tape:
+        tape.watch(x)
+        y = fast(x, L.Mode(training=True))
+        wide, gamma, beta = (tf.cast(each, tf.float64) for each in (x, norm.gamma, norm.beta))
+        exact = tf.nn.batch_normalization(wide, *tf.nn.moments(wide, [0, 1, 2]), beta, gamma, 0.1)
+        exact = tf.cast(after[0](exact) if after else exact, tf.float32)
+    ours, theirs = ([each, *tape.gradient(each, [x, *learned], dy)] for each in (y, exact))
+    rows = wide.numpy().reshape(-1, SHAPE[-1])
+    ours += [norm.mean, norm.variance]
+    theirs += list(0.7 * np.array(stored) + 0.3 * np.array([rows.mean(0), rows.var(0, ddof=1)]))
+    for found, expected in zip(ours, theirs, strict=True):
+        assert np.linalg.norm(found - expected) < 3e-4 * np.linalg.norm(expected)
+
+
+@pytest.mark.parametrize("instructions", [("avx2",), ("avx2", "avx512f")])
+@pytest.mark.parametrize("on_cpu", [True, False])
+def test_a_transformer_block_infers_the_same_on_each_kind_of_cpu(instructions, on_cpu, monkeypatch):
+    monkeypatch.setattr(costs, "vector_instructions", lambda: instructions)
+    parts = L.MultiHeadAttention(2), L.Dense(48), L.ExactGELU(), L.Dense(5), L.ReLU()
+    net = with_random_weights(L.Sequential(L.Conv2D(16, 1), L.Tokens(), *parts))
+    x = 4 * tf.random.stateless_normal(
+        (9, *SHAPE), (1, 2)
+    )  # Unshifted, the softmax would overflow.
+    y, ops = traced(speed_up(net, training=False, on_cpu=on_cpu), x, L.Mode())
+    assert np.linalg.norm(y - net(x)) < 1e-5 * np.linalg.norm(y)
+    is_compiled = on_cpu and "avx512f" not in instructions
+    assert ("Softmax" in ops, "Erf" in ops) == (not is_compiled, not is_compiled)
+
+
+@pytest.mark.parametrize(("last", "tokens"), [(L.LayerScale(), 1), (Negated(), 144)])
+def test_after_the_last_mixing_only_the_first_token_is_worked_on(last, tokens):
+    mlp = L.Residual(L.Sequential(L.LayerNorm(), L.Dense(3), L.StochasticDepth(0.5), last))
+    mix = L.Residual(L.MultiHeadAttention(1))
+    net = L.Sequential(L.Tokens(), mix, L.Sequential(mlp, L.LayerNorm()), L.FirstToken())
+    x, seen = tf.random.stateless_normal((7, *SHAPE), (1, 2)), {}
+
+    def note(layer, x, mode):
+        seen[layer.path] = x.shape[1]
+        return layer.compute(x, mode)
+
+    def results(running):
+        with tf.GradientTape() as tape:
+            y = tf.sin(running(x, L.Mode(True, tf.constant([1, 2], tf.int64), note)))
+        return [y, *tape.gradient(y, list(L.trainable_variables(net).values()))]
+
+    plain = results(with_random_weights(net))
+    for ours, theirs in zip(results(speed_up(net, training=True)), plain, strict=True):
+        np.testing.assert_allclose(ours, theirs, atol=1e-4)
+    assert (seen[mix.path], seen[mlp.path]) == (144, tokens)
 
 
 def test_the_op_view_shows_what_really_runs(monkeypatch):
