@@ -93,14 +93,14 @@ def _extend(
     missing = {d: row for row, d in enumerate(split.digests.tolist()) if d not in offsets}
     if not missing:
         return
-    rows, size = np.array(list(missing.values())), backbone.batch_size
-    if isinstance(backbone.net[0], L.PooledDepths):
-        size = min(size, max(PIXELS_PER_BATCH // math.prod(backbone.net.input_shape[:2]), 1))
+    rows, pixels = np.array(list(missing.values())), math.prod(backbone.net.input_shape[:2])
+    size = min(backbone.batch_size, max(PIXELS_PER_BATCH // pixels, 1))
     batches = [rows[first : first + size] for first in range(0, len(rows), size)]
     with path.open("ab") as file, console.bar(f"Features, {split.name}", len(rows)) as advance:
         for batch, images in one_ahead(lambda batch: (batch, split.inputs[batch]), batches):
-            values = backbone.eval_step(images).numpy()
-            for digest, row in zip(split.digests[batch].tolist(), values, strict=True):
+            # A batch's size decides the last bits, so every batch is filled up to the same size.
+            values = backbone.eval_step(np.resize(images, (size, *images.shape[1:]))).numpy()
+            for digest, row in zip(split.digests[batch].tolist(), values, strict=False):
                 offsets[digest] = file.tell() + DIGEST_BYTES
                 file.write(digest.to_bytes(DIGEST_BYTES) + row.tobytes())
             file.flush()

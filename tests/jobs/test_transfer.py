@@ -1,5 +1,6 @@
 import logging
 import shutil
+import zlib
 from dataclasses import replace
 from pathlib import Path
 
@@ -110,8 +111,23 @@ def test_a_killed_feature_pass_goes_on_where_it_was(plan, tmp_path, monkeypatch)
         engine.Classifier, "eval_step", lambda self, x: seen.append(len(x)) or step(self, x)
     )
     jobs.train(plan(), tmp_path / "second", max_steps=1)
-    assert seen == [10, 10, 8, 10, 2]  # Of 48 and 12 images, the first 20 were kept.
+    # Of 48 and 12 images, the first 20 were kept. A smaller batch could round otherwise.
+    assert seen == [10] * 5
     assert file.read_bytes() == whole
+
+
+def test_a_real_backbones_features_do_not_depend_on_where_a_kill_fell(
+    real_data, tmp_path, monkeypatch
+):
+    monkeypatch.setenv("BAREFLOW_CACHE", str(tmp_path / "cache"))
+    flags = {"data": real_data / "dogs-vs-cats", "max_images": 20, "image_size": 112}
+    monkeypatch.setattr("bareflow.engine.classifier.LARGEST_BATCH", 16)
+    jobs.train(jobs.plan(**flags), tmp_path / "first")
+    (file,) = datasets.cache_folder().glob("features/*.float32")
+    whole = file.read_bytes()
+    file.write_bytes(whole[: len(whole) * 2 // 3])
+    jobs.train(jobs.plan(**flags), tmp_path / "second")
+    assert zlib.crc32(file.read_bytes()) == zlib.crc32(whole)
 
 
 @pytest.mark.parametrize(("cats", "dogs"), [(10, 10), (100, 5)])
