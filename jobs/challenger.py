@@ -71,7 +71,7 @@ class Challenger(SolvingMonitor):
 
     def audited(self) -> dict:
         """A backbone that has learned the labels cannot tell which are wrong."""
-        return self.rival.audit
+        return self.rival.audit | {"audited_before_tuning": True}
 
 
 def is_clear_gain(gains: np.ndarray) -> bool:

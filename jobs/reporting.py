@@ -41,7 +41,7 @@ def write_run_report(
     samples, shares = data.training_batch(shown, seed=seed, epoch=0)
     plain = score and plain_scores(score)
     report = records.Report(
-        title=folder.path.resolve().name,
+        title=_title(folder.path.resolve()),
         settings=_settings(trainer, data),
         classes=data.classes,
         history=() if is_solved else progress.history,
@@ -60,6 +60,12 @@ def write_run_report(
         layers=[row[:5] for row in summarize(whole.net)],
     )
     write_report(folder.path, report)
+
+
+def _title(path: Path) -> str:
+    """A later phase is a run inside the first, and its own name would not say which."""
+    is_phase = (path.parent / "run.json").exists() and path.parent != path
+    return f"{_title(path.parent)}/{path.name}" if is_phase else path.name
 
 
 def plain_scores(score: engine.TaskScore) -> records.Scores | records.Measures:

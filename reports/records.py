@@ -91,3 +91,4 @@ class Report:
     solved: bool = False  # The head took no steps, so there are no curves.
     suspects: Sequence[Mistake] = ()  # Training images whose label is probably wrong.
     growth: Growth | None = None
+    audited_before_tuning: bool = False  # The suspects and growth are the frozen backbone's.

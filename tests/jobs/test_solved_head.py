@@ -106,11 +106,9 @@ def test_added_photos_cost_only_themselves(solved, tmp_path, monkeypatch):
     for number, image in enumerate(stripes(6, 16, seed=7)[0][::3]):
         Image.fromarray(image).save(photos / "red" / f"new{number}.png")
     seen, step = [], engine.Classifier.eval_step
-    monkeypatch.setattr(
-        engine.Classifier, "eval_step", lambda s, x: seen.append(len(x)) or step(s, x)
-    )
+    monkeypatch.setattr(engine.Classifier, "eval_step", lambda s, x: seen.append(x) or step(s, x))
     assert jobs.train(request, tmp_path / "run", data=photos).score.count == 62
-    assert seen == [2]
+    assert [len(np.unique(batch, axis=0)) for batch in seen] == [2]  # Repeats fill the batch up.
 
 
 @pytest.mark.parametrize("source", ["run", "export"])
@@ -143,6 +141,10 @@ def test_finetuning_holds_photos_out_and_is_served_only_if_better(
     score = model.evaluate()
     assert score.count == (12 if is_better else 60) and score.accuracy > 0.8
     assert score.loss == pytest.approx(outcome.score.loss, rel=1e-3)
+    page = " ".join(outcome.report.read_text().split())
+    assert ("<title>run/finetune/head</title>" if is_better else "<title>run</title>") in page
+    assert ("head. Left out: 48 that trained" in page) == is_better
+    assert ("as it was before fine-tuning" in page) == is_better
 
 
 def test_finetuning_spares_the_shallow_half_and_more_of_it_is_solved_again(
