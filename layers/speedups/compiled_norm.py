@@ -21,9 +21,9 @@ def activated_norm(x: tf.Tensor, norm: L.BatchNorm, activation: Activation) -> T
     forward, backward = _compiled(activation, norm.epsilon)
 
     @tf.custom_gradient
-    def apply(x: tf.Tensor, gamma: tf.Tensor, beta: tf.Tensor) -> tuple[Tensors, Callable]:
-        y, centred, mean, variance = forward(*map(tf.stop_gradient, (x, gamma, beta)))
-        return [y, mean, variance], lambda dy, *_: backward(dy, centred, variance, gamma, beta)
+    def apply(*inputs: tf.Tensor) -> tuple[Tensors, Callable]:
+        y, *moments = forward(*map(tf.stop_gradient, inputs))
+        return [y, *moments], lambda dy, *_: backward(dy, *inputs, *moments)
 
     gamma = tf.convert_to_tensor(norm.gamma) if norm.scale else tf.ones(x.shape[-1])
     return apply(x, gamma, norm.beta.value())
@@ -36,21 +36,20 @@ def _compiled(activation: Activation, epsilon: float) -> list[Callable]:
 
     def forward(x: tf.Tensor, gamma: tf.Tensor, beta: tf.Tensor) -> Tensors:
         mean = tf.reduce_mean(as_rows(x), axis=0)
-        centred = x - mean
-        variance = tf.reduce_mean(as_rows(centred * centred), axis=0)
-        z = centred * (gamma * tf.math.rsqrt(variance + epsilon)) + beta
-        return activate(z), centred, mean, variance
+        variance = tf.reduce_mean(as_rows(tf.square(x - mean)), axis=0)
+        z = (x - mean) * (gamma * tf.math.rsqrt(variance + epsilon)) + beta
+        return activate(z), mean, variance
 
-    def backward(
-        dy: tf.Tensor, centred: tf.Tensor, variance: tf.Tensor, gamma: tf.Tensor, beta: tf.Tensor
-    ) -> Tensors:
-        count, inverse = centred.shape[:-1].num_elements(), tf.math.rsqrt(variance + epsilon)
-        z = centred * (gamma * inverse) + beta
+    def backward(dy: tf.Tensor, x: tf.Tensor, *per_channel: tf.Tensor) -> Tensors:
+        gamma, beta, mean, variance = per_channel
+        count, inverse = x.shape[:-1].num_elements(), tf.math.rsqrt(variance + epsilon)
+        z = (x - mean) * (gamma * inverse) + beta
         (dz,) = tf.gradients(activate(z), z, dy)
         dbeta = tf.reduce_sum(as_rows(dz), axis=0)
-        dgamma = tf.reduce_sum(as_rows(dz * centred), axis=0) * inverse
+        # Σ dz · (x − mean). Writing x − mean would take a pass, and keeping it a map's memory.
+        dgamma = (tf.reduce_sum(as_rows(dz * x), axis=0) - mean * dbeta) * inverse
         # The mean and the variance depend on x too, and each takes its share of dz away.
-        dx = (dz - dbeta / count - centred * (inverse * dgamma / count)) * (gamma * inverse)
+        dx = (dz - dbeta / count - (x - mean) * (inverse * dgamma / count)) * (gamma * inverse)
         return dx, dgamma, dbeta
 
     return [tf.function(each, jit_compile=True, autograph=False) for each in (forward, backward)]
