@@ -1,7 +1,9 @@
 """Convolution on a CPU, with the output and each gradient computed by its cheapest algorithm."""
 
+import math
 from collections.abc import Callable
 from contextlib import nullcontext
+from functools import partial
 from typing import TypeVar
 
 import tensorflow as tf
@@ -17,6 +19,7 @@ USUAL_BATCH = 16
 """Assumed where a trace serves every batch size."""
 LARGEST_PIECE = 64 * 2**20
 """In bytes. Tiles and patches are several times their input, so larger maps go in pieces."""
+USUAL_COPIES = 4
 
 
 def conv2d(
@@ -134,18 +137,22 @@ def _filter_gradient(
         return tf.raw_ops.Conv2DBackpropFilter(
             input=x, filter_sizes=kernel.shape, out_backprop=dy, **_options(x, kernel, pads, stride)
         )
+    if algorithm == PATCHES:
+        size = kernel.shape[:2]
+        of_piece = partial(patches.filter_gradient, size=size, pads=pads, stride=stride)
+        return tf.add_n(_in_pieces(of_piece, x, dy, copies=math.prod(size) // math.prod(stride)))
+    return tf.add_n(
+        _in_pieces(lambda x, dy: winograd.filter_gradient(x, dy, pads, int(algorithm)), x, dy)
+    )
 
-    def of_piece(x: tf.Tensor, dy: tf.Tensor) -> tf.Tensor:
-        if algorithm == PATCHES:
-            return patches.filter_gradient(x, dy, kernel.shape[:2], pads, stride)
-        return winograd.filter_gradient(x, dy, pads, int(algorithm))
 
-    return tf.add_n(_in_pieces(of_piece, x, dy))
+def _in_pieces(function: Callable[..., Result], *maps: tf.Tensor, copies: int = 0) -> list[Result]:
+    """`function` of a few images at a time. Each call waits for the last, and reuses its memory.
 
-
-def _in_pieces(function: Callable[..., Result], *maps: tf.Tensor) -> list[Result]:
-    """`function` of a few images at a time. Each call waits for the last, and reuses its memory."""
+    `copies` is how many times it copies its input, where that may be more than usual.
+    """
     image_bytes = max(each.shape[1:].num_elements() * each.dtype.size for each in maps)
+    image_bytes = image_bytes * max(copies, USUAL_COPIES) // USUAL_COPIES
     batch, step = maps[0].shape[0], max(LARGEST_PIECE // image_bytes, 1)
     if batch is None or batch <= step:
         return [function(*maps)]

@@ -20,6 +20,8 @@ REPACKING = 700
 """oneDNN repacks the kernel on each call, at the cost of convolving this many pixels."""
 LARGEST_SHARED = 256
 """In pixels. SHARED needs a matrix that grows as the square of the map."""
+MOST_PATCH_VALUES = 2**26
+"""For one image, as PATCHES takes at least one at a time."""
 
 
 @dataclass(frozen=True)
@@ -71,7 +73,8 @@ def for_filter_gradient(work: Work) -> Algorithm:
     slowness = 1.5 + 12 / work.width if is_bfloat16 else 1.35 + REPACKING / work.pixels
     rows, columns, inputs, outputs = work.kernel
     is_short = has_short_vectors(work.dtype)
-    slowness += is_short * work.width / 120  # Its kernel for them also slows down on long rows.
+    if is_short:  # Its kernel for them also slows down on long rows.
+        slowness += min(work.width / 120, 1)
     # For a kernel that is larger than its map, oneDNN may have only its slow reference code.
     overhangs = rows > work.height or columns > work.width
     costs: dict[Algorithm, float] = {}
@@ -79,7 +82,7 @@ def for_filter_gradient(work: Work) -> Algorithm:
         costs[DIRECT] = work.pixels * math.prod(work.kernel) * slowness
     if (rows, columns) == (1, 1):
         costs[PATCHES] = work.pixels * inputs * outputs * 1.4
-    elif is_short:
+    elif is_short and work.height * work.width * rows * columns * inputs <= MOST_PATCH_VALUES:
         costs[PATCHES] = work.pixels * rows * columns * (MATMUL_OVERHEAD * inputs * outputs + 500)
     elif overhangs or work.width < 16:
         costs[PATCHES] = work.pixels * rows * columns * inputs * (1.4 * outputs + 100)

@@ -145,15 +145,22 @@ def test_long_rows_go_through_patches_only_on_short_vectors(monkeypatch, instruc
     assert costs.for_filter_gradient(costs.Work(8, 99, 99, (5, 5, 32, 64), tf.float32)) == expected
 
 
-def test_patches_take_large_maps_in_pieces(monkeypatch):
+@pytest.mark.parametrize(("size", "expected"), [((2, 3), [4, 1]), ((4, 4), [2, 2, 1])])
+def test_patches_take_fewer_images_at_once_for_a_larger_kernel(monkeypatch, size, expected):
     sizes, whole = [], patches.filter_gradient
-    monkeypatch.setattr(cheapest_conv, "LARGEST_PIECE", 2 * 7 * 9 * 4 * 4)
+    monkeypatch.setattr(cheapest_conv, "LARGEST_PIECE", 4 * 7 * 9 * 4 * 4)
     monkeypatch.setattr(costs, "for_filter_gradient", lambda work: costs.PATCHES)
     monkeypatch.setattr(
-        patches, "filter_gradient", lambda x, *rest: sizes.append(len(x)) or whole(x, *rest)
+        patches, "filter_gradient", lambda x, dy, **how: sizes.append(len(x)) or whole(x, dy, **how)
     )
-    assert max(errors((5, 7, 9, 4), (2, 3), 3, (2, 1), "SAME")) < 5e-5
-    assert sizes == [2, 2, 1]
+    assert max(errors((5, 7, 9, 4), size, 3, (2, 1), "SAME")) < 5e-5
+    assert sizes == expected
+
+
+def test_a_huge_image_is_never_cut_into_patches(monkeypatch):
+    monkeypatch.setattr(costs, "vector_instructions", lambda: ("avx2",))
+    work = costs.Work(1, 1500, 1500, (5, 5, 32, 64), tf.float32)
+    assert costs.for_filter_gradient(work) == costs.DIRECT
 
 
 def test_a_kernel_larger_than_its_map_gets_its_gradient_from_patches():
