@@ -27,6 +27,8 @@ Weights = dict[str, np.ndarray]
 
 CLASS_NAMES_REPOSITORY = "microsoft/resnet-50"
 CLASS_NAMES_REVISION = "34c2154c194f829b11125337b98c8f5f9965ff19"
+LONGEST_TIMEOUT = 86_400
+"""In seconds. People set a huge one to mean none, and over 24 days overflows the system's poll."""
 STATISTIC_NAMES = {"mean": "running_mean", "variance": "running_var"}
 
 
@@ -166,6 +168,9 @@ def _download(repository: str, revision: str, file: str, advice: str) -> Path:
     # The copy on disk comes first: a run must not wait because of the network.
     if pinned := cached(revision):
         return pinned
+    for name in "HF_HUB_ETAG_TIMEOUT", "HF_HUB_DOWNLOAD_TIMEOUT":
+        seconds = getattr(huggingface_hub.constants, name)
+        setattr(huggingface_hub.constants, name, min(seconds, LONGEST_TIMEOUT))
     download, other = (
         partial(huggingface_hub.hf_hub_download, repository, file, revision=revision),
         cached("main"),

@@ -82,11 +82,23 @@ def test_it_waits_as_long_as_it_is_asked_to_and_then_gives_up(server, monkeypatc
     assert waits == [1, 0, 4, 8]
 
 
-def test_weights_survive_the_same(server, tmp_path, monkeypatch):
+@pytest.fixture
+def hub(server, tmp_path, monkeypatch):
     ours = partial(huggingface_hub.hf_hub_download, endpoint=server.address, token=False)
     monkeypatch.setattr(huggingface_hub, "hf_hub_download", ours)
     monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_CACHE", str(tmp_path))
-    monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_DOWNLOAD_TIMEOUT", 0.3)
+    return huggingface_hub.constants
+
+
+@pytest.mark.parametrize("timeout", ["HF_HUB_ETAG_TIMEOUT", "HF_HUB_DOWNLOAD_TIMEOUT"])
+def test_a_timeout_that_means_never_does_not_stop_a_download(hub, monkeypatch, timeout):
+    monkeypatch.setattr(hub, "HF_HUB_ETAG_TIMEOUT", 10)
+    monkeypatch.setattr(hub, timeout, 10**12)
+    assert pretrained._download("a/b", "1" * 40, "f", "").read_bytes() == CONTENT
+
+
+def test_weights_survive_the_same(server, hub, monkeypatch):
+    monkeypatch.setattr(hub, "HF_HUB_DOWNLOAD_TIMEOUT", 0.3)
     server.moods = iter([403, 429, 503, "well", "cut", "stall"])
     with pytest.raises(BareflowError, match="Could not download"):
         pretrained._download("a/b", "1" * 40, "f", "")

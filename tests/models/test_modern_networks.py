@@ -3,7 +3,6 @@
 import json
 import shutil
 
-import huggingface_hub
 import numpy as np
 import onnxruntime
 import pytest
@@ -17,7 +16,7 @@ from bareflow import BareflowError, datasets, engine, jobs, models
 from bareflow import layers as L
 from bareflow.engine.tools.heat_maps import grad_cam
 from bareflow.engine.tools.sizes import summarize
-from bareflow.models import convnext, dinov2, efficientnet, mobilenet
+from bareflow.models import convnext, dinov2, efficientnet, mobilenet, pretrained
 from bareflow.models.efficientnet import Stage
 from bareflow.models.mobilenet import Block
 
@@ -91,9 +90,7 @@ def test_dinov2_cannot_name_imagenets_classes(tmp_path):
 
 def test_a_dinov2_file_with_other_positions_is_refused(tmp_path):
     source, file = models.PRETRAINED["dinov2_small"], tmp_path / "weights.safetensors"
-    published = huggingface_hub.hf_hub_download(
-        source.repository, "model.safetensors", revision=source.revision
-    )
+    published = pretrained._download(source.repository, source.revision, "model.safetensors", "")
     tensors = safetensors.numpy.load_file(published)
     safetensors.numpy.save_file(tensors | {"pos_embed": tensors["pos_embed"][:, :257]}, file)
     with pytest.raises(BareflowError, match="lacks the tensor pos_embed"):

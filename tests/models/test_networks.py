@@ -102,9 +102,7 @@ def test_pretrained_networks_give_timms_logits(name, real_data):
 
 def test_a_weights_file_must_match_tensor_for_tensor(tmp_path):
     source = models.PRETRAINED["resnet18"]
-    published = huggingface_hub.hf_hub_download(
-        source.repository, "model.safetensors", revision=source.revision
-    )
+    published = pretrained._download(source.repository, source.revision, "model.safetensors", "")
     assert models.read_start(published, "resnet18")[1:] == (None, source.preprocessing)
     assert models.stored_preprocessing(published) is None
     tensors, file = safetensors.numpy.load_file(published), tmp_path / "weights.safetensors"
