@@ -100,7 +100,9 @@ def _extend(
         for batch, images in one_ahead(lambda batch: (batch, split.inputs[batch]), batches):
             # A batch's size decides the last bits, so every batch is filled up to the same size.
             values = backbone.eval_step(np.resize(images, (size, *images.shape[1:]))).numpy()
-            for digest, row in zip(split.digests[batch].tolist(), values, strict=False):
+            for digest, row in zip(
+                split.digests[batch].tolist(), values[: len(batch)], strict=True
+            ):
                 offsets[digest] = file.tell() + DIGEST_BYTES
                 file.write(digest.to_bytes(DIGEST_BYTES) + row.tobytes())
             file.flush()

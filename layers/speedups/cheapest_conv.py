@@ -20,6 +20,7 @@ USUAL_BATCH = 16
 LARGEST_PIECE = 64 * 2**20
 """In bytes. Tiles and patches are several times their input, so larger maps go in pieces."""
 USUAL_COPIES = 4
+"""Of its input, by an algorithm. One that makes more takes smaller pieces."""
 
 
 def conv2d(
@@ -146,11 +147,10 @@ def _filter_gradient(
     )
 
 
-def _in_pieces(function: Callable[..., Result], *maps: tf.Tensor, copies: int = 0) -> list[Result]:
-    """`function` of a few images at a time. Each call waits for the last, and reuses its memory.
-
-    `copies` is how many times it copies its input, where that may be more than usual.
-    """
+def _in_pieces(
+    function: Callable[..., Result], *maps: tf.Tensor, copies: int = USUAL_COPIES
+) -> list[Result]:
+    """`function` of a few images at a time. Each call waits for the last, and reuses its memory."""
     image_bytes = max(each.shape[1:].num_elements() * each.dtype.size for each in maps)
     image_bytes = image_bytes * max(copies, USUAL_COPIES) // USUAL_COPIES
     batch, step = maps[0].shape[0], max(LARGEST_PIECE // image_bytes, 1)
